@@ -1,0 +1,124 @@
+# The everyday commands. CMake does the building; each target installs what it lacks.
+
+PREFIX ?= /usr/local
+WERROR ?= OFF
+FUZZ_SECONDS ?= 600
+JOBS ?= $(shell nproc)
+
+LIBRARY_NEEDS := gcc libc6-dev cmake ninja-build pkg-config libssl-dev
+TEST_NEEDS := $(LIBRARY_NEEDS) libcmocka-dev binutils g++ git iproute2 procps util-linux
+FUZZ_NEEDS := $(LIBRARY_NEEDS) clang libclang-rt-dev util-linux
+
+VENV := build/venv/bin
+WITH_TESTS := -DFERRY_TESTS=ON
+WITH_PYTHON := -DFERRY_PYTHON=ON -DPython_EXECUTABLE="$(CURDIR)/$(VENV)/python"
+WITH_FUZZERS := -DFERRY_FUZZ=ON -DCMAKE_C_COMPILER=clang
+WITH_ASSERTS := -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_FLAGS_DEBUG='-g -O1'
+with_sanitizer = -DFERRY_SANITIZE=$1 -DCMAKE_C_COMPILER=gcc $(WITH_ASSERTS)
+
+# $(call NAME,TREE,ARGUMENTS) works on build/TREE.
+configure = cmake -S . -B build/$1 -G Ninja -DFERRY_WERROR=$(WERROR) $2 >/dev/null
+compile = $(configure) && cmake --build build/$1 --parallel $(JOBS)
+ctest = ctest --test-dir build/$1 --output-on-failure --no-tests=error --timeout 300 $2
+pytest = env PYTHONPATH="$(CURDIR)/build/$1/python:$(CURDIR)/compat" \
+	FERRY_PROGRAM="$(CURDIR)/build/$1/bin/ferry" $(VENV)/python -m pytest -q -rsfE $2
+
+PROGRAM_SUITES := tests/cli tests/wire
+PYTHON_SUITES := tests/python tests/compat
+C_FILES := $$(scripts/sources '*.c' '*.h')
+SHELL_FILES := $$(scripts/sources '*.sh' 'scripts/*' .ci/run)
+ASAN := address,undefined
+
+# The sanitizers' shadow memory collides with the address randomisation of some kernels.
+# Containers may forbid turning it off.
+FIXED_ADDRESSES := $$(setarch -R true 2>/dev/null && echo setarch -R)
+# The interpreter is not built with ASan, and leaves memory allocated at exit.
+PRELOAD_ASAN = env LD_PRELOAD=$$(gcc -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 \
+	PYTHONMALLOC=malloc
+export UBSAN_OPTIONS ?= print_stacktrace=1
+export TSAN_OPTIONS ?= halt_on_error=1 second_deadlock_stack=1
+
+MAKEFLAGS += --no-print-directory
+.NOTPARALLEL:
+.PHONY: all demo install test-quick test test-release test-asan test-tsan fuzz test-clients bench \
+	lint format clean help venv test-tools release-with-tests
+
+all: ## Build the library and the program in build/release
+	@scripts/need $(LIBRARY_NEEDS)
+	@$(call compile,release) --target ferry ferry_cli
+
+demo: all ## Hand a KV cache from one process to another, and check it
+	@build/release/bin/ferry demo $(ARGS)
+
+install: all ## Install under PREFIX (/usr/local)
+	@cmake --install build/release --prefix "$(PREFIX)"
+	@if [ -z "$(DESTDIR)" ] && [ -w /etc/ld.so.cache ]; then /sbin/ldconfig; fi
+
+test-quick: release-with-tests ## Run the tests that are not marked slow
+	@$(call ctest,release,--label-exclude slow)
+	@$(call pytest,release,-m 'not slow' $(PROGRAM_SUITES) $(PYTHON_SUITES))
+
+test: FUZZ_SECONDS = 5
+test: test-release test-asan test-tsan fuzz ## Run all that CI tests: the next four, fuzzing briefly
+
+test-release: release-with-tests ## Run every suite on the optimised build
+	@$(call ctest,release)
+	@$(call pytest,release,$(PROGRAM_SUITES) $(PYTHON_SUITES))
+
+test-asan: test-tools ## Run the suites under ASan and UBSan
+	@$(call compile,asan,$(WITH_TESTS) $(WITH_PYTHON) $(call with_sanitizer,$(ASAN)))
+	@$(FIXED_ADDRESSES) $(call ctest,asan)
+	@$(FIXED_ADDRESSES) $(call pytest,asan,$(PROGRAM_SUITES))
+	@$(FIXED_ADDRESSES) $(PRELOAD_ASAN) $(call pytest,asan,$(PYTHON_SUITES))
+
+test-tsan: test-tools ## Run the threaded C suites under TSan
+	@$(call compile,tsan,$(WITH_TESTS) $(call with_sanitizer,thread))
+	@$(FIXED_ADDRESSES) $(call ctest,tsan/tests/engine)
+
+fuzz: ## Run each fuzzer for FUZZ_SECONDS (600)
+	@scripts/need $(FUZZ_NEEDS)
+	@$(call compile,fuzz,$(WITH_FUZZERS) $(WITH_ASSERTS))
+	@FUZZ_SECONDS=$(FUZZ_SECONDS) $(FIXED_ADDRESSES) \
+		$(call ctest,fuzz,--label-regex fuzz --parallel $(JOBS) --timeout $$(($(FUZZ_SECONDS) + 300)))
+
+test-clients: ## Test the installed package with real clients (large downloads; not in CI)
+	@scripts/need $(LIBRARY_NEEDS)
+	@scripts/venv build/venv-clients tests/clients/requirements.txt
+	@build/venv-clients/bin/python -m pip install --quiet --force-reinstall --no-deps .
+	@build/venv-clients/bin/python -m pytest -q -rsfE tests/clients
+
+bench: release-with-tests ## Measure Ferry beside Mooncake and the machine's limit (ARGS=--help)
+	@$(VENV)/python bench/compare.py $(ARGS)
+
+lint: venv ## Run clang-format, ruff, shellcheck, mypy and clang-tidy
+	@scripts/need $(FUZZ_NEEDS) libcmocka-dev clang-format clang-tidy git shellcheck
+	clang-format --dry-run --Werror $(C_FILES)
+	$(VENV)/ruff format --check
+	$(VENV)/ruff check
+	shellcheck $(SHELL_FILES)
+	$(VENV)/mypy
+	@$(call configure,lint,$(WITH_TESTS) $(WITH_PYTHON) $(WITH_FUZZERS) $(WITH_ASSERTS))
+	scripts/sources '*.c' | xargs -n 1 -P $(JOBS) clang-tidy -p build/lint --quiet \
+		--extra-arg=-fno-caret-diagnostics
+
+format: venv ## Format the C and the Python in place
+	@scripts/need clang-format git
+	clang-format -i $(C_FILES)
+	$(VENV)/ruff check --select I --fix --quiet
+	$(VENV)/ruff format
+
+clean: ## Remove everything that was built, the virtual environments too
+	rm -rf build dist compat/build
+
+help: ## List these targets
+	@sed -nE 's/^([a-z-]+):.*## /\1|/p' Makefile | \
+		while IFS='|' read -r name text; do printf 'make %-13s %s\n' "$$name" "$$text"; done
+
+venv:
+	@scripts/venv build/venv tests/requirements.txt
+
+test-tools: venv
+	@scripts/need $(TEST_NEEDS)
+
+release-with-tests: test-tools
+	@$(call compile,release,$(WITH_TESTS) $(WITH_PYTHON))
