@@ -208,7 +208,7 @@ struct ferry_region_options {
  * stay mapped until it is unregistered. All or nothing.
  *
  * @retval FERRY_E_EXISTS  It overlaps a region of this channel, or the name is taken.
- * @retval FERRY_E_FAULT   Part of the range is not mapped.
+ * @retval FERRY_E_FAULT   Part of the range is not mapped, or peers may write and it is read-only.
  */
 FERRY_API int ferry_register(struct ferry_channel *channel, void *base, uint64_t length,
                              const struct ferry_region_options *options);
@@ -228,8 +228,8 @@ FERRY_API int ferry_unregister(struct ferry_channel *channel, void *base);
 /**
  * End the sessions that the engine @p peer_id holds with this channel, with no help from it.
  * When this returns nothing that it submitted on them lands, and those batches fail with
- * FERRY_E_REVOKED. A batch that it submits later opens a new session: to keep a peer out for
- * good, unregister the memory. Having no session to end is not an error.
+ * FERRY_E_REVOKED. Once it has heard of this, its next batch opens a new session: to keep a peer
+ * out for good, unregister the memory. Having no session to end is not an error.
  */
 FERRY_API int ferry_revoke(struct ferry_channel *channel, uint64_t peer_id);
 
@@ -298,7 +298,8 @@ enum ferry_op {
 
 /**
  * One copy. The remote range must lie inside one of the peer's regions; the local one need not be
- * registered. An empty entry succeeds. Entries run in no order, within and between batches.
+ * registered, but must be valid memory: FERRY_E_FAULT is given only where the kernel notices.
+ * An empty entry succeeds. Entries run in no order, within and between batches.
  */
 struct ferry_entry {
     void *local;

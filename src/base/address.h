@@ -1,0 +1,53 @@
+/* Socket addresses, from and to text. */
+#ifndef FERRY_BASE_ADDRESS_H
+#define FERRY_BASE_ADDRESS_H
+
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <ferry/engine.h>
+
+enum { ADDRESS_TEXT = FERRY_MAX_ADDRESS + 1, MAX_RESOLVED = 8 };
+
+struct host_port {
+    char host[ADDRESS_TEXT];
+    uint16_t port; /* 0 if none was given. */
+};
+
+struct address {
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+        struct sockaddr_un local;
+    };
+    socklen_t length;
+};
+
+struct addresses {
+    struct address list[MAX_RESOLVED];
+    size_t count;
+};
+
+/* Takes `host`, `host:port`, `[v6]`, `[v6]:port` or a bare IPv6 address. */
+int host_port_parse(const char *text, struct host_port *out);
+
+/* Gives at least one address, IPv4 first. Blocks on the name service unless @p numeric_only. */
+int address_resolve(const struct host_port *name, bool numeric_only, struct addresses *out);
+
+/* The address of the network interface called name->host; false if there is no such one. */
+bool address_of_interface(const struct host_port *name, struct address *out);
+
+/* An abstract Unix socket, which is seen throughout one network namespace. */
+struct address address_on_this_host(uint64_t engine_id);
+
+uint16_t address_port(const struct address *address);
+void address_set_port(struct address *address, uint16_t port);
+
+/* As numeric `host:port`. */
+void address_format(const struct address *address, char text[ADDRESS_TEXT]);
+
+#endif

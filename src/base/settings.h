@@ -1,0 +1,38 @@
+/* The settings, read once when an engine opens. */
+#ifndef FERRY_BASE_SETTINGS_H
+#define FERRY_BASE_SETTINGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { MAX_THREADS = 64, MAX_STREAMS = 16 };
+
+/* Strings are never NULL. */
+struct settings {
+    char *transports;
+    char *devices;
+    char *token;
+    char *module_path;
+    uint64_t max_registration; /* 0: the device's own limit. */
+    uint64_t max_operation;    /* Likewise. */
+    uint64_t timeout;
+    uint64_t idle_timeout;
+    uint64_t threads;
+    uint64_t streams;
+    uint64_t log; /* A log_level. */
+};
+
+/* Defaults, then FERRY_* variables, then the NULL-terminated "option=value" @p overrides, which
+ * may be NULL. Sets the log level. On failure there is nothing to release. */
+int settings_load(struct settings *settings, const char *const *overrides);
+
+void settings_release(struct settings *settings);
+
+/* Steps through a list such as "rdma, tcp": returns the next word's length, or 0 at the end. */
+size_t words_next(const char **list, const char **word);
+
+/* Whether the list names @p name, in any letter case. An empty list allows everything. */
+bool words_allow(const char *list, const char *name);
+
+#endif

@@ -1,0 +1,236 @@
+/* A batch's stages around the moving of its bytes: it is checked against the peer's regions as a
+ * whole before any of it is posted, and its notification goes only after all of it has landed. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "engine/session.h"
+
+/* Notifications wait in their batches, where a deadline can free them, beyond this much. */
+enum { MAILBOX_ROOM_BYTES = 2 << 20 };
+
+static void enter_stage(struct ferry_batch *batch, enum stage stage, struct list *list)
+{
+    batch->stage = stage;
+    list_move(list, &batch->stage_link);
+}
+
+void batch_conclude(struct ferry_batch *batch)
+{
+    struct session *session = batch->session;
+    list_remove(&batch->stage_link);
+    list_remove(&batch->session_link);
+    if (list_empty(&session->batches)) {
+        session->used_at = clock_now();
+        if (session->peer->opens == 0 || !session->mailbox.up)
+            task_wake(&session->task);
+    }
+    batch_end(batch);
+}
+
+static struct buffer *compose_request(struct ferry_batch *batch, enum stage stage,
+                                      enum message_type type)
+{
+    struct session *session = batch->session;
+    struct buffer *out = mailbox_compose(&session->mailbox, type);
+    batch->request = ++session->requests;
+    put_u64(out, batch->request);
+    enter_stage(batch, stage, &session->asking);
+    return out;
+}
+
+void batches_release_held(struct session *session)
+{
+    list_each (batch, &session->held, struct ferry_batch, stage_link) {
+        if (buffer_length(&session->mailbox.kept) > MAILBOX_ROOM_BYTES)
+            break;
+        put_bytes(compose_request(batch, STAGE_NOTIFYING, MESSAGE_NOTIFY), batch->notification,
+                  batch->notification_length);
+        session_send(session);
+    }
+}
+
+void batch_advance(struct ferry_batch *batch)
+{
+    span_trim(&batch->fresh, batch->entries, batch->results);
+    if (!span_empty(&batch->fresh) || !list_empty(&batch->retries))
+        return;
+    list_remove(&batch->stage_link);
+    if (batch->flights > 0)
+        return;
+    if (batch->notification == NULL || batch->error.status != FERRY_OK) {
+        batch_conclude(batch);
+        return;
+    }
+    enter_stage(batch, STAGE_HELD, &batch->session->held);
+    batches_release_held(batch->session);
+}
+
+static int describe_miss(const struct region_table *regions, const struct ferry_entry *entry)
+{
+    const struct region *near = region_table_from(regions, entry->remote);
+    if (near == NULL && regions->count > 0)
+        near = regions->sorted[regions->count - 1];
+    if (near == NULL)
+        return fail(FERRY_E_RANGE, "the peer has registered no region on this channel");
+    return fail(FERRY_E_RANGE,
+                "the remote range is not inside one of the peer's %zu regions; the nearest has "
+                "%" PRIu64 " bytes at %#" PRIx64,
+                regions->count, near->length, near->base);
+}
+
+/* Narrows *devices to the peer's that hold every range. False at the first unknown address,
+ * unless the table is known to be @p fresh. */
+static bool check_remote(struct ferry_batch *batch, bool fresh, uint64_t *devices)
+{
+    const struct region_table *regions = &batch->session->regions;
+    const struct region *region = NULL;
+    for (size_t i = 0; i < batch->count; i++) {
+        const struct ferry_entry *entry = &batch->entries[i];
+        if (entry->length == 0 || batch->results[i] != FERRY_OK)
+            continue;
+        if (region == NULL || !region_holds(region, entry->remote, entry->length))
+            region = region_table_find(regions, entry->remote);
+        if (region == NULL || !region_holds(region, entry->remote, entry->length)) {
+            if (!fresh)
+                return false;
+            bool first = batch->error.status == FERRY_OK;
+            batch_fail_entry(batch, i, first ? describe_miss(regions, entry) : FERRY_E_RANGE);
+        } else if (entry->op == FERRY_WRITE && region->access != FERRY_READ_WRITE) {
+            batch_fail_entry(batch, i,
+                             fail(FERRY_E_ACCESS, "the peer's region at %#" PRIx64 " is read-only",
+                                  region->base));
+        } else {
+            *devices &= region->devices;
+        }
+    }
+    return true;
+}
+
+/* This engine's devices that hold all of the batch's local memory. */
+static uint64_t local_devices(const struct ferry_batch *batch)
+{
+    struct ferry_channel *channel = batch->peer->channel;
+    const struct region *region = NULL;
+    uint64_t devices = UINT64_MAX;
+    pthread_rwlock_rdlock(&channel->regions_lock);
+    for (size_t i = 0; i < batch->count && devices != 0; i++) {
+        uint64_t at = (uintptr_t)batch->entries[i].local;
+        uint64_t end = batch->results[i] == FERRY_OK ? at + batch->entries[i].length : at;
+        while (at < end && devices != 0) {
+            if (region == NULL || !region_holds(region, at, 1))
+                region = region_table_find(&channel->regions, at);
+            devices &= region == NULL || region->withdrawing ? 0 : region->devices;
+            at = region == NULL ? end : region->base + region->length;
+        }
+    }
+    pthread_rwlock_unlock(&channel->regions_lock);
+    return devices;
+}
+
+static uint64_t usable_lanes(const struct ferry_batch *batch, uint64_t remote_devices)
+{
+    const struct session *session = batch->session;
+    uint64_t registered = session->need_registration != 0 ? local_devices(batch) : 0;
+    uint64_t lanes = 0;
+    for (size_t i = 0; i < session->lane_count; i++) {
+        const struct lane *lane = &session->lanes[i];
+        if ((remote_devices >> lane->remote_device & 1) &&
+            (!(session->need_registration >> i & 1) || (registered >> lane->adapter->index & 1)))
+            lanes |= UINT64_C(1) << i;
+    }
+    return lanes;
+}
+
+static int take_snapshot(const struct session *session, struct ferry_peer_info **out)
+{
+    size_t count = session->regions.count;
+    struct ferry_peer_info *info =
+        calloc(1, sizeof(*info) + count * sizeof(struct ferry_region_info));
+    if (info == NULL)
+        return fail_no_memory();
+    struct ferry_region_info *regions = (void *)(info + 1);
+    for (size_t i = 0; i < count; i++) {
+        const struct region *region = session->regions.sorted[i];
+        regions[i].address = region->base;
+        regions[i].length = region->length;
+        regions[i].access = region->access;
+        memcpy(regions[i].name, region->name, sizeof(regions[i].name));
+    }
+    *info = (struct ferry_peer_info){session->remote_id, count, regions};
+    *out = info;
+    return FERRY_OK;
+}
+
+/* Ties the batch to the regions that the peer has now. FERRY_PENDING if it must ask first. */
+static int try_bind(struct ferry_batch *batch, bool fresh)
+{
+    struct session *session = batch->session;
+    if (batch->peer_id != 0 && batch->peer_id != session->remote_id)
+        return fail(FERRY_E_STALE,
+                    "it is engine %016" PRIx64 ", not %016" PRIx64
+                    ": it has restarted, and its addresses may have changed",
+                    session->remote_id, batch->peer_id);
+    uint64_t remote_devices = UINT64_MAX;
+    bool probe = batch->count == 0 && batch->notification == NULL;
+    if ((probe && !fresh) || !check_remote(batch, fresh, &remote_devices))
+        return FERRY_PENDING;
+    batch->horizon = session->announcements;
+    batch->lanes = usable_lanes(batch, remote_devices);
+    if (batch->lanes == 0)
+        return fail(FERRY_E_NO_TRANSPORT, "no allowed transport reaches all of the batch's memory; "
+                                          "register the local memory, or allow tcp");
+    return batch->wants_info ? take_snapshot(session, &batch->info) : FERRY_OK;
+}
+
+static void bind_batch(struct ferry_batch *batch, bool fresh)
+{
+    struct session *session = batch->session;
+    int status = try_bind(batch, fresh);
+    if (status == FERRY_PENDING) {
+        compose_request(batch, STAGE_REFRESHING, MESSAGE_REFRESH);
+        session_send(session);
+    } else if (status != FERRY_OK) {
+        scheduler_abort(batch, status);
+    } else {
+        enter_stage(batch, STAGE_MOVING, &session->moving[batch->queue]);
+        batch_advance(batch);
+    }
+}
+
+void batch_admit(struct session *session, struct ferry_batch *batch)
+{
+    batch->session = session;
+    atomic_fetch_add_explicit(&batch->references, 1, memory_order_relaxed);
+    list_append(&session->batches, &batch->session_link);
+    if (batch->deadline < session->next_deadline) {
+        session->next_deadline = batch->deadline;
+        task_wake_at(&session->task, batch->deadline);
+    }
+    if (session->remote_id == 0)
+        enter_stage(batch, STAGE_UNBOUND, &session->unbound);
+    else
+        bind_batch(batch, false);
+}
+
+void batches_bind(struct session *session)
+{
+    list_each (batch, &session->unbound, struct ferry_batch, stage_link)
+        bind_batch(batch, false);
+}
+
+/* Answers come in the order of the requests. One may be for a batch that has ended. */
+void batch_take_answer(struct session *session, uint64_t request, int status)
+{
+    struct ferry_batch *batch = list_first(&session->asking, struct ferry_batch, stage_link);
+    if (batch == NULL || batch->request != request)
+        return;
+    if (status != FERRY_OK) {
+        scheduler_abort(batch, status);
+    } else if (batch->stage == STAGE_REFRESHING) {
+        bind_batch(batch, true);
+        scheduler_stir(session);
+    } else {
+        count_up(&session->engine->counters[NOTIFICATIONS_SENT], 1);
+        batch_conclude(batch);
+    }
+}

@@ -1,0 +1,243 @@
+/* The batch as its caller sees it. */
+#include "engine/batch.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/options.h"
+#include "engine/session.h"
+
+/* The default deadline allows for a link as slow as 100 MB/s. */
+enum { NANOSECONDS_PER_BYTE = 10 };
+
+static int check_request(const struct ferry_entry *entries, size_t count,
+                         const struct ferry_batch_options *options)
+{
+    if (count > FERRY_MAX_ENTRIES)
+        return fail(FERRY_E_LIMIT, "a batch has at most %u entries, not %zu", FERRY_MAX_ENTRIES,
+                    count);
+    if (options->notification_length > FERRY_MAX_NOTIFICATION)
+        return fail(FERRY_E_LIMIT, "a notification has at most %u bytes, not %zu",
+                    FERRY_MAX_NOTIFICATION, options->notification_length);
+    if ((entries == NULL && count > 0) ||
+        (options->notification == NULL && options->notification_length > 0))
+        return fail(FERRY_E_INVALID, "the entries or the notification have a length but are NULL");
+    if (options->priority < FERRY_PRIORITY_LOW || options->priority > FERRY_PRIORITY_HIGH)
+        return fail(FERRY_E_INVALID, "%d is not a ferry_priority", options->priority);
+    if (options->flags & ~(uint32_t)(FERRY_BORROW_ENTRIES | FERRY_WILL_WAIT))
+        return fail(FERRY_E_INVALID, "the flags %#x are not all ferry_batch_flags", options->flags);
+    return FERRY_OK;
+}
+
+static int check_entry(const struct ferry_entry *entry)
+{
+    if ((entry->op != FERRY_READ && entry->op != FERRY_WRITE) || entry->reserved != 0)
+        return fail(FERRY_E_INVALID, "op is %u and reserved is %u; they must be a ferry_op and 0",
+                    entry->op, entry->reserved);
+    if (entry->remote + entry->length < entry->remote ||
+        (uintptr_t)entry->local + entry->length < (uintptr_t)entry->local)
+        return fail(FERRY_E_OVERFLOW, "an address plus the length wraps around");
+    if (entry->local == NULL && entry->length > 0)
+        return fail(FERRY_E_INVALID, "the local address is NULL");
+    return FERRY_OK;
+}
+
+static void check_entries(struct ferry_batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        int status = check_entry(&batch->entries[i]);
+        batch->results[i] = FERRY_OK;
+        if (status == FERRY_OK)
+            batch->bytes = clock_add(batch->bytes, batch->entries[i].length);
+        else
+            batch_fail_entry(batch, i, status);
+    }
+}
+
+int batch_new(struct ferry_peer *peer, const struct ferry_entry *entries, size_t count,
+              const struct ferry_batch_options *options, struct ferry_batch **out)
+{
+    int status = check_request(entries, count, options);
+    if (status != FERRY_OK)
+        return status;
+    size_t copied = options->flags & FERRY_BORROW_ENTRIES ? 0 : count * sizeof(*entries);
+    struct ferry_batch *batch =
+        malloc(sizeof(*batch) + copied + options->notification_length + count);
+    if (batch == NULL)
+        return fail_no_memory();
+    char *extra = (char *)(batch + 1);
+    *batch = (struct ferry_batch){
+        .peer = peer_retain(peer),
+        .generation = process_generation(),
+        .entries = copied == 0 ? entries : memcpy(extra, entries, copied),
+        .count = count,
+        .notification_length = options->notification_length,
+        .peer_id = options->peer_id,
+        .timeout = options->timeout_ns,
+        .queue = (unsigned)(FERRY_PRIORITY_HIGH - options->priority),
+        .references = 1,
+        .path = "",
+        .fresh.to.entry = count,
+        .results = (int8_t *)extra + copied + options->notification_length,
+    };
+    if (options->notification != NULL)
+        batch->notification =
+            memcpy(extra + copied, options->notification, options->notification_length);
+    list_init(&batch->stage_link);
+    list_init(&batch->retries);
+    list_init(&batch->watches);
+    check_entries(batch);
+    if (batch->timeout == 0) {
+        /* No real batch is that large, and absurd entries must not lift the deadline. */
+        uint64_t bytes = batch->bytes < (UINT64_C(1) << 48) ? batch->bytes : 0;
+        batch->timeout =
+            clock_add(peer->channel->engine->settings.timeout, bytes * NANOSECONDS_PER_BYTE);
+    }
+    batch->deadline = clock_add(clock_now(), batch->timeout);
+    *out = batch;
+    return FERRY_OK;
+}
+
+void batch_release(struct ferry_batch *batch)
+{
+    if (atomic_fetch_sub(&batch->references, 1) != 1)
+        return;
+    peer_release(batch->peer);
+    ferry_peer_info_free(batch->info);
+    free(batch);
+}
+
+void batch_note_failure(struct ferry_batch *batch, int status)
+{
+    if (batch->error.status != FERRY_OK)
+        return;
+    /* The same cause may be about to fail other batches. */
+    struct error cause = {0};
+    error_keep(&cause, status);
+    error_keep(&batch->error, fail(status, "peer %s: %s", batch->peer->name, cause.message));
+    error_describe("%s", cause.message);
+}
+
+void batch_fail_entry(struct ferry_batch *batch, size_t index, int status)
+{
+    const struct ferry_entry *entry = &batch->entries[index];
+    batch->results[index] = (int8_t)status;
+    if (batch->error.status == FERRY_OK)
+        batch_note_failure(
+            batch, fail(status, "entry %zu (%" PRIu64 " bytes, local %p, remote %#" PRIx64 "): %s",
+                        index, entry->length, entry->local, entry->remote, ferry_last_error()));
+}
+
+void batch_end(struct ferry_batch *batch)
+{
+    struct ferry_channel *channel = batch->peer->channel;
+    bool succeeded = batch->error.status == FERRY_OK;
+    count_up(&channel->engine->counters[succeeded ? BATCHES_SUCCEEDED : BATCHES_FAILED], 1);
+    batch->session = NULL;
+    if (atomic_exchange(&batch->state, BATCH_ENDED) == BATCH_AWAITED)
+        futex_wake(&batch->state);
+    queues_post(&batch->watches);
+    if (batch->withdrawn)
+        channel_withdrawal_done(channel);
+    batch_release(batch);
+}
+
+static int submit(struct ferry_peer *peer, const struct ferry_entry *entries, size_t count,
+                  const struct ferry_batch_options *options, uint32_t more_flags,
+                  struct ferry_batch **out)
+{
+    if (peer == NULL || out == NULL)
+        return fail(FERRY_E_INVALID, "a batch needs a peer and an output");
+    struct ferry_batch_options chosen;
+    struct ferry_batch *batch = NULL;
+    int status = options_read(&chosen, sizeof(chosen), options);
+    chosen.flags |= more_flags;
+    if (status != FERRY_OK || (status = channel_check(peer->channel)) != FERRY_OK ||
+        (status = batch_new(peer, entries, count, &chosen, &batch)) != FERRY_OK)
+        return status;
+    status = peer_submit(peer, batch, chosen.flags & FERRY_WILL_WAIT);
+    if (status != FERRY_OK) {
+        batch_release(batch);
+        return status;
+    }
+    *out = batch;
+    return FERRY_OK;
+}
+
+int ferry_submit(struct ferry_peer *peer, const struct ferry_entry *entries, size_t count,
+                 const struct ferry_batch_options *options, struct ferry_batch **out)
+{
+    return submit(peer, entries, count, options, 0, out);
+}
+
+int ferry_transfer(struct ferry_peer *peer, const struct ferry_entry *entries, size_t count,
+                   const struct ferry_batch_options *options)
+{
+    struct ferry_batch *batch = NULL;
+    int status =
+        submit(peer, entries, count, options, FERRY_BORROW_ENTRIES | FERRY_WILL_WAIT, &batch);
+    if (status != FERRY_OK)
+        return status;
+    status = ferry_batch_wait(batch, FERRY_FOREVER);
+    batch_release(batch);
+    return status;
+}
+
+static bool await_end(struct ferry_batch *batch, uint64_t timeout)
+{
+    if (batch_has_ended(batch) || timeout == 0)
+        return batch_has_ended(batch);
+    uint64_t deadline = clock_add(clock_now(), timeout);
+    unsigned running = BATCH_RUNNING;
+    atomic_compare_exchange_strong(&batch->state, &running, BATCH_AWAITED);
+    while (!batch_has_ended(batch) && futex_wait(&batch->state, BATCH_AWAITED, deadline))
+        continue;
+    return batch_has_ended(batch);
+}
+
+int ferry_batch_wait(struct ferry_batch *batch, uint64_t timeout_ns)
+{
+    if (batch == NULL)
+        return fail(FERRY_E_INVALID, "the batch is NULL");
+    int status = process_check(batch->generation);
+    if (status != FERRY_OK)
+        return status;
+    if (!await_end(batch, timeout_ns))
+        return FERRY_PENDING;
+    status = batch->error.status;
+    return status == FERRY_OK ? FERRY_OK : fail(status, "%s", batch->error.message);
+}
+
+void ferry_batch_cancel(struct ferry_batch *batch)
+{
+    if (batch == NULL || batch->generation != process_generation() || batch_has_ended(batch))
+        return;
+    pthread_mutex_lock(&batch->peer->lock);
+    if (batch->session != NULL)
+        scheduler_abort(batch, fail(FERRY_E_CANCELLED, "the batch was cancelled"));
+    pthread_mutex_unlock(&batch->peer->lock);
+}
+
+const int8_t *ferry_batch_results(const struct ferry_batch *batch)
+{
+    return batch_has_ended(batch) ? batch->results : NULL;
+}
+
+uint64_t ferry_batch_progress(const struct ferry_batch *batch)
+{
+    return atomic_load_explicit(&batch->progress, memory_order_relaxed);
+}
+
+const char *ferry_batch_path(const struct ferry_batch *batch)
+{
+    return atomic_load_explicit(&batch->path, memory_order_relaxed);
+}
+
+void ferry_batch_free(struct ferry_batch *batch)
+{
+    if (batch == NULL || batch->generation != process_generation())
+        return;
+    ferry_batch_cancel(batch);
+    await_end(batch, FERRY_FOREVER);
+    batch_release(batch);
+}

@@ -1,0 +1,84 @@
+/* A batch, from its submission to its one final status. */
+#ifndef FERRY_ENGINE_BATCH_H
+#define FERRY_ENGINE_BATCH_H
+
+#include <stdatomic.h>
+
+#include "base/error.h"
+#include "engine/slicer.h"
+
+enum { PRIORITIES = 3 };
+
+/* Each stage but the last is a list of the session's. */
+enum stage {
+    STAGE_UNBOUND,    /* The session is not established yet. */
+    STAGE_REFRESHING, /* It waits for the peer's latest regions. */
+    STAGE_MOVING,
+    STAGE_HELD, /* Its notification waits for room in the mailbox. */
+    STAGE_NOTIFYING,
+    STAGE_ABORTING, /* It waits for rails to let go of its memory. */
+};
+
+struct ferry_batch {
+    /* Constant. */
+    struct ferry_peer *peer;
+    unsigned generation;
+    const struct ferry_entry *entries;
+    size_t count;
+    uint64_t bytes;
+    const void *notification;
+    size_t notification_length;
+    uint64_t peer_id;
+    uint64_t timeout, deadline;
+    unsigned queue; /* By priority: 0 goes first. */
+    bool wants_info;
+
+    /* Its release makes all below readable without a lock; see batch_end(). */
+    atomic_uint state;
+    atomic_uint references; /* The caller's, and the session's. */
+    _Atomic uint64_t progress;
+    const char *_Atomic path;
+
+    /* Under the peer's lock. */
+    struct session *session; /* NULL once it has ended. */
+    struct list session_link, stage_link;
+    enum stage stage;
+    uint64_t request; /* That it awaits the answer to. */
+    uint64_t horizon;
+    uint64_t lanes;      /* Those that can reach all of its memory. */
+    struct span fresh;   /* Not cut yet. */
+    struct list retries; /* Flights that came back unfinished. */
+    size_t flights;      /* On rails. */
+    int abort_status;
+    bool withdrawn; /* Counted in the channel's `withdrawing`. */
+    struct list watches;
+    struct ferry_peer_info *info;
+    int8_t *results;
+    struct error error; /* The first failure. */
+};
+
+/* Copies what it must, and fails the entries that are wrong in themselves. */
+int batch_new(struct ferry_peer *peer, const struct ferry_entry *entries, size_t count,
+              const struct ferry_batch_options *options, struct ferry_batch **out);
+void batch_release(struct ferry_batch *batch);
+
+/* These are called with the peer's lock. */
+
+/* Each keeps this thread's message, with the peer's name, if it is the batch's first failure. */
+void batch_note_failure(struct ferry_batch *batch, int status);
+void batch_fail_entry(struct ferry_batch *batch, size_t index, int status);
+
+/* Publishes the final status and drops the session's reference. Nothing touches its memory. */
+void batch_end(struct ferry_batch *batch);
+
+/* Puts the batch's tags on their queues. */
+void queues_post(struct list *watches);
+
+enum { BATCH_RUNNING, BATCH_AWAITED, BATCH_ENDED };
+
+static inline bool batch_has_ended(const struct ferry_batch *batch)
+{
+    return atomic_load_explicit(&batch->state, memory_order_acquire) == BATCH_ENDED;
+}
+
+#endif

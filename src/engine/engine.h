@@ -1,0 +1,117 @@
+/*
+ * The engine and its channels, as the files of this folder see them.
+ *
+ * One control thread runs the listeners and every session's messages and timers. Workers run the
+ * rails. Locks are taken in this order, and none is held while bytes move:
+ *
+ *   engine->lock  ->  peer->lock  ->  channel->regions_lock  ->  an inbox's, queue's or loop's
+ */
+#ifndef FERRY_ENGINE_ENGINE_H
+#define FERRY_ENGINE_ENGINE_H
+
+#include "base/address.h"
+#include "base/error.h"
+#include "base/loop.h"
+#include "base/process.h"
+#include "base/thread.h"
+#include "engine/counters.h"
+#include "engine/inbox.h"
+#include "engine/region.h"
+
+/* A device with its transport, and the limits that the settings leave it. */
+struct adapter {
+    const struct transport *transport;
+    struct device *device;
+    size_t index;
+    uint64_t max_registration; /* 0 for no limit. */
+    uint64_t max_operation;    /* Never 0. */
+    counter counters[ADAPTER_COUNTERS];
+};
+
+struct ferry_engine {
+    /* Constant once open. */
+    uint64_t id;
+    unsigned generation;
+    struct settings settings;
+    struct transport_host host;
+    char address[ADDRESS_TEXT];
+    struct adapter adapters[MAX_DEVICES]; /* The preferred first. */
+    uint32_t key_bytes[MAX_DEVICES];
+    size_t adapter_count;
+    struct ferry_channel *default_channel;
+
+    /* Until it is stopped. */
+    struct loop *control;
+    struct loop *workers[MAX_THREADS];
+
+    atomic_size_t next_worker;
+    _Atomic uint64_t next_serial;
+    counter counters[ENGINE_COUNTERS];
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed; /* A session has gone or acknowledged a drop, or a state moved on. */
+    enum { ENGINE_RUNNING, ENGINE_STOPPING, ENGINE_STOPPED } state;
+    struct list channels;
+    size_t channel_count;
+    struct list listeners, greeters;
+    size_t greeter_count;
+    uint64_t quiet_until; /* Of refused connections, in the log. */
+    size_t inbound_count; /* Sessions that are not ending. */
+    size_t inbound_rail_count;
+    struct list unattached_rails;
+};
+
+struct ferry_channel {
+    struct ferry_engine *engine;
+    char name[FERRY_MAX_NAME + 1];
+    struct inbox inbox;
+
+    atomic_bool open; /* Changed under the engine's lock. */
+
+    /* Batches and rails that an unregister has stopped and that may still touch memory. */
+    atomic_uint withdrawing;
+
+    /* Under the engine's lock. */
+    struct list link;
+    struct list peers, inbound;
+    size_t closers;
+    uint64_t drops; /* Numbers the withdrawals of regions. */
+
+    /* Written under this and the engine's lock, so either will do for reading. */
+    pthread_rwlock_t regions_lock;
+    struct region_table regions;
+};
+
+/* Workers take turns. */
+struct loop *engine_next_worker(struct ferry_engine *engine);
+
+/* Opens the allowed transports, built in and from modules. Close them even after a failure. */
+int adapters_open(struct ferry_engine *engine);
+void adapters_close(struct ferry_engine *engine);
+
+/* "tcp", or "rdma mlx5_0". */
+enum { ADAPTER_TEXT = 2 * NAME_BYTES };
+const char *adapter_format(const struct adapter *adapter, char text[ADAPTER_TEXT]);
+
+/* Binds the engine's sockets and starts accepting. */
+int listeners_open(struct ferry_engine *engine, const char *address);
+
+/* With the engine's lock, once its state has left ENGINE_RUNNING. */
+void listeners_stop(struct ferry_engine *engine);
+
+/* FERRY_OK if a caller may use the channel. */
+int channel_check(const struct ferry_channel *channel);
+
+/* With the engine's lock. Open or not; NULL if the name was never used. */
+struct ferry_channel *channel_find(struct ferry_engine *engine, const char *name);
+
+/* Once it is closed and the engine's threads have ended. */
+void channel_free(struct ferry_channel *channel);
+
+/* One of those counted in `withdrawing` no longer touches memory. */
+void channel_withdrawal_done(struct ferry_channel *channel);
+
+/* With the engine's lock, once no session is left. Leaves those that are being unregistered. */
+void channel_release_regions(struct ferry_channel *channel);
+
+#endif

@@ -1,0 +1,238 @@
+/* The target's half of a rail, and the check of every range that a peer asks it for. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/socket.h"
+#include "engine/inbound.h"
+
+/* A session's lanes may each have one rail closing and one opening. */
+enum { MAX_SESSION_RAILS = 2 * MAX_LANES, MAX_ENGINE_RAILS = 8 * FERRY_MAX_SESSIONS };
+
+struct inbound_rail {
+    struct task task; /* On a worker. */
+    struct inbound *session;
+    struct adapter *adapter;
+    uint64_t id;
+    struct ticket ticket;
+    struct blob introduction; /* The initiator's. */
+
+    /* Set under the engine's lock; the worker reads them without it. */
+    atomic_int socket;
+    atomic_bool closing;
+
+    /* Under the engine's lock. */
+    struct list link, unattached_link;
+    bool evicted;
+
+    /* The worker changes it under the regions' read lock; others look under the write lock. */
+    struct list claims;
+
+    /* The worker's. */
+    struct rail *rail;
+    bool connected;
+};
+
+static int refuse_slice(const struct slice *slice, int status, const char *why)
+{
+    return fail(status, "the peer asked for %u bytes at %#" PRIx64 ", %s", slice->length,
+                slice->remote, why);
+}
+
+static int grant(const struct inbound_rail *self, struct work *work)
+{
+    const struct region *region = NULL;
+    work->bytes = 0;
+    for (struct slice *slice = work->slices; slice < work->slices + work->count; slice++) {
+        if (slice->remote + slice->length < slice->remote)
+            return refuse_slice(slice, FERRY_E_OVERFLOW, "which wrap around");
+        if (region == NULL || !region_holds(region, slice->remote, slice->length))
+            region = region_table_find(&self->session->channel->regions, slice->remote);
+        if (region == NULL || region->access == FERRY_LOCAL_ONLY || slice->length == 0 ||
+            !region_holds(region, slice->remote, slice->length))
+            return refuse_slice(slice, FERRY_E_RANGE, "which are not inside a region");
+        if (work->op != FERRY_READ && region->access != FERRY_READ_WRITE)
+            return refuse_slice(slice, FERRY_E_ACCESS, "which are read-only");
+        const struct layout *layout = &region->layouts[self->adapter->index];
+        uint64_t chunk = layout_chunk_at(layout, slice->remote);
+        if (slice->length > self->adapter->max_operation ||
+            chunk != layout_chunk_at(layout, slice->remote + slice->length - 1))
+            return refuse_slice(slice, FERRY_E_RANGE, "which cross a seam or the operation limit");
+        slice->local = region->memory + (slice->remote - region->base);
+        slice->local_handle = layout->handles == NULL ? NULL : layout->handles[chunk];
+        work->bytes += slice->length;
+    }
+    return FERRY_OK;
+}
+
+int inbound_rail_claim(struct rail *rail, struct claim *claim)
+{
+    struct inbound_rail *self = rail->owner;
+    pthread_rwlock_t *lock = &self->session->channel->regions_lock;
+    pthread_rwlock_rdlock(lock);
+    /* What is queued on a fenced rail must not land in a region that has reused the address. */
+    int status =
+        self->closing ? fail(FERRY_E_REVOKED, "the rail is fenced") : grant(self, &claim->work);
+    if (status == FERRY_OK)
+        list_append(&self->claims, &claim->link);
+    pthread_rwlock_unlock(lock);
+    return status;
+}
+
+void inbound_rail_release(struct rail *rail, struct claim *claim)
+{
+    struct inbound_rail *self = rail->owner;
+    pthread_rwlock_rdlock(&self->session->channel->regions_lock);
+    list_remove(&claim->link);
+    pthread_rwlock_unlock(&self->session->channel->regions_lock);
+    count_up(&self->adapter->counters[BYTES_SERVED], claim->work.bytes);
+}
+
+static void begin_closing(struct inbound_rail *self)
+{
+    if (self->closing)
+        return;
+    self->closing = true;
+    self->session->closing_rails++;
+    list_remove(&self->unattached_link);
+    task_wake(&self->task);
+}
+
+static void close_rail(struct inbound_rail *self)
+{
+    struct ferry_channel *channel = self->session->channel;
+    pthread_mutex_lock(&channel->engine->lock);
+    begin_closing(self);
+    pthread_mutex_unlock(&channel->engine->lock);
+    task_finish(&self->task);
+    self->adapter->transport->close_rail(self->rail);
+    socket_close(self->socket);
+}
+
+static int serve(struct inbound_rail *self)
+{
+    const struct transport *transport = self->adapter->transport;
+    if (!self->connected) {
+        if (transport->socket != RAIL_NO_SOCKET && self->socket < 0)
+            return FERRY_OK;
+        int status = transport->connect(self->rail, &self->introduction, self->socket);
+        if (status != FERRY_OK)
+            return status;
+        self->connected = true;
+    }
+    int status = transport->progress(self->rail);
+    if (status == RAIL_AGAIN)
+        task_wake(&self->task);
+    return status < 0 ? status : task_watch(&self->task, self->rail->fd, self->rail->events);
+}
+
+static void run(struct task *task)
+{
+    struct inbound_rail *self = container_of(task, struct inbound_rail, task);
+    int status = self->closing ? FERRY_E_REVOKED : serve(self);
+    if (status == FERRY_OK)
+        return;
+    if (status != FERRY_E_REVOKED) {
+        char name[ADAPTER_TEXT];
+        log_line(status == FERRY_E_UNREACHABLE ? LOG_DEBUG : LOG_WARN,
+                 "closing a %s rail from %s: %s", adapter_format(self->adapter, name),
+                 self->session->address, ferry_last_error());
+    }
+    close_rail(self);
+}
+
+static void destroy(struct task *task)
+{
+    struct inbound_rail *self = container_of(task, struct inbound_rail, task);
+    struct inbound *session = self->session;
+    struct ferry_engine *engine = session->channel->engine;
+    count_down(&self->adapter->counters[RAILS_OPEN]);
+    pthread_mutex_lock(&engine->lock);
+    list_remove(&self->link);
+    session->rail_count--;
+    session->closing_rails--;
+    engine->inbound_rail_count--;
+    if (self->evicted)
+        channel_withdrawal_done(session->channel);
+    task_wake(&session->task);
+    pthread_mutex_unlock(&engine->lock);
+    free(self);
+}
+
+int inbound_rail_open(struct inbound *session, uint64_t id, struct adapter *adapter,
+                      const struct blob *theirs, struct blob *ours, struct ticket *ticket)
+{
+    struct ferry_engine *engine = session->channel->engine;
+    if (session->rail_count == MAX_SESSION_RAILS || engine->inbound_rail_count == MAX_ENGINE_RAILS)
+        return fail(FERRY_E_LIMIT, "it has reached its limit of %d rails a session or %d in all",
+                    MAX_SESSION_RAILS, MAX_ENGINE_RAILS);
+    struct inbound_rail *self = malloc(sizeof(*self));
+    if (self == NULL)
+        return fail_no_memory();
+    *self = (struct inbound_rail){
+        .session = session, .adapter = adapter, .id = id, .introduction = *theirs, .socket = -1};
+    int status = adapter->transport->open_rail(adapter->device, false, &self->rail, ours);
+    if (status != FERRY_OK) {
+        free(self);
+        return status;
+    }
+    self->rail->owner = self;
+    list_init(&self->rail->finished);
+    list_init(&self->claims);
+    list_init(&self->unattached_link);
+    random_fill(self->ticket.bytes, TICKET_BYTES);
+    *ticket = self->ticket;
+    task_init(&self->task, engine_next_worker(engine), run, destroy);
+    list_append(&session->rails, &self->link);
+    session->rail_count++;
+    engine->inbound_rail_count++;
+    count_up(&adapter->counters[RAILS_OPEN], 1);
+    if (adapter->transport->socket != RAIL_NO_SOCKET)
+        list_append(&engine->unattached_rails, &self->unattached_link);
+    else
+        task_wake(&self->task);
+    return FERRY_OK;
+}
+
+bool inbound_rail_attach(struct ferry_engine *engine, const struct ticket *ticket, int socket,
+                         int family)
+{
+    enum rail_socket kind = family == AF_UNIX ? RAIL_UNIX_SOCKET : RAIL_TCP_SOCKET;
+    list_each (self, &engine->unattached_rails, struct inbound_rail, unattached_link) {
+        if (ticket_matches(&self->ticket, ticket) && self->adapter->transport->socket == kind) {
+            list_remove(&self->unattached_link);
+            self->socket = socket;
+            task_wake(&self->task);
+            return true;
+        }
+    }
+    return false;
+}
+
+void inbound_rails_close(struct inbound *session, uint64_t id)
+{
+    list_each (self, &session->rails, struct inbound_rail, link)
+        if (id == ALL_RAILS || self->id == id)
+            begin_closing(self);
+}
+
+static bool may_touch(struct inbound_rail *self, const struct region *region)
+{
+    /* A closing rail's claims may have been freed, and it is about to go anyway. */
+    if (self->closing)
+        return true;
+    list_each (claim, &self->claims, struct claim, link)
+        if (region_is_touched(region, &claim->work))
+            return true;
+    return false;
+}
+
+void inbound_rails_evict(struct inbound *session, const struct region *region)
+{
+    list_each (self, &session->rails, struct inbound_rail, link) {
+        if (!self->evicted && may_touch(self, region)) {
+            self->evicted = true;
+            session->channel->withdrawing++;
+            begin_closing(self);
+        }
+    }
+}

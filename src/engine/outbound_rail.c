@@ -1,0 +1,251 @@
+/* The initiator's half of a rail: connects it, feeds it, watches it, and fences it. */
+#include <errno.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+
+#include "base/socket.h"
+#include "engine/session.h"
+
+/* A caller polls for its small batch this long: a few round trips of a data-centre network. */
+#define DRIVE_LIMIT (200 * MICROSECOND)
+
+static const struct transport *transport_of(const struct outbound_rail *self)
+{
+    return self->lane->adapter->transport;
+}
+
+void outbound_rail_stop(struct outbound_rail *self, int status)
+{
+    if (self->stop == FERRY_OK)
+        self->stop = status;
+    self->session->ready &= ~lane_bit(self->session, self->lane);
+    task_wake(&self->task);
+}
+
+static void finish_works(struct outbound_rail *self)
+{
+    for (struct work *work = NULL;
+         (work = list_pop(&self->rail->finished, struct work, link)) != NULL;)
+        scheduler_finish(self, container_of(work, struct flight, work));
+}
+
+/* Hands in what has finished and posts new work. RAIL_AGAIN if there was any. */
+static int exchange(struct outbound_rail *self)
+{
+    struct session *session = self->session;
+    struct list works;
+    list_init(&works);
+    pthread_mutex_lock(&session->peer->lock);
+    finish_works(self);
+    if (self->phase == RAIL_CONNECTED && self->rail->ready && self->stop == FERRY_OK) {
+        self->phase = RAIL_READY;
+        lane_set_ready(session, self->lane);
+    }
+    if (self->phase == RAIL_READY)
+        scheduler_fill(self, &works);
+    if (self->phase == RAIL_ASKING && self->answered) {
+        self->phase = RAIL_DIALLING;
+        self->rail->moved = true;
+    }
+    /* The wait for progress starts with the first flight. */
+    self->rail->moved |= !self->busy && self->flight_count > 0;
+    self->busy = self->flight_count > 0;
+    int status = self->stop;
+    if (status != FERRY_OK && status != FERRY_E_CANCELLED)
+        error_describe("%s", session->trouble.message);
+    pthread_mutex_unlock(&session->peer->lock);
+    if (status != FERRY_OK || list_empty(&works))
+        return status;
+    for (struct work *work = NULL; (work = list_pop(&works, struct work, link)) != NULL;)
+        transport_of(self)->post(self->rail, work);
+    return RAIL_AGAIN;
+}
+
+/* The ticket is all that is sent on a new socket, so it goes whole or not at all. */
+static int present_ticket(struct outbound_rail *self)
+{
+    int status = self->socket < 0 ? socket_dial(&self->address, &self->socket) : FERRY_OK;
+    if (status != FERRY_OK)
+        return status;
+    struct connection connection;
+    connection_init(&connection, self->socket, 0);
+    put_preamble(&connection.out);
+    size_t mark = frame_begin(&connection.out, MESSAGE_ATTACH);
+    put_raw(&connection.out, self->ticket.bytes, TICKET_BYTES);
+    frame_end(&connection.out, mark);
+    status = connection_flush(&connection);
+    if (status == FERRY_OK && buffer_length(&connection.out) > 0)
+        status = FERRY_PENDING;
+    buffer_release(&connection.out);
+    return status;
+}
+
+static int connect_rail(struct outbound_rail *self)
+{
+    int status = transport_of(self)->socket == RAIL_NO_SOCKET ? FERRY_OK : present_ticket(self);
+    if (status == FERRY_OK)
+        status = transport_of(self)->connect(self->rail, &self->introduction, self->socket);
+    if (status == FERRY_OK)
+        self->phase = RAIL_CONNECTED;
+    return status == FERRY_PENDING ? FERRY_OK : status;
+}
+
+/* One turn. RAIL_AGAIN if another is due at once. */
+static int step(struct outbound_rail *self)
+{
+    int status = exchange(self);
+    if (status >= 0 && self->phase == RAIL_DIALLING)
+        status = connect_rail(self);
+    if (status < 0 || self->phase < RAIL_CONNECTED)
+        return status;
+    status = transport_of(self)->progress(self->rail);
+    bool news =
+        !list_empty(&self->rail->finished) || (self->rail->ready && self->phase != RAIL_READY);
+    if (status < 0 || !news)
+        return status;
+    int exchanged = exchange(self);
+    return exchanged != FERRY_OK ? exchanged : status;
+}
+
+static int check_stall(struct outbound_rail *self)
+{
+    /* While it asks, the session's connection has the deadline. */
+    if (self->phase == RAIL_ASKING || (self->phase == RAIL_READY && !self->busy))
+        return FERRY_OK;
+    uint64_t limit = self->lane->adapter->device->stall_ns;
+    uint64_t now = clock_now();
+    if (self->rail->moved)
+        self->moved_at = now;
+    self->rail->moved = false;
+    if (now - self->moved_at >= limit)
+        return fail(FERRY_E_TIMEOUT, "nothing moved for %" PRIu64 " ms", limit / MILLISECOND);
+    task_wake_at(&self->task, self->moved_at + limit);
+    return FERRY_OK;
+}
+
+static void send_fence(struct outbound_rail *self)
+{
+    struct session *session = self->session;
+    session->fences_sent++;
+    if (session_is_ending(session))
+        return;
+    struct buffer *out = mailbox_compose(&session->mailbox, MESSAGE_FENCE);
+    put_u64(out, session->fences_sent);
+    put_u64(out, self->id);
+    session_send(session);
+}
+
+static void close_rail(struct outbound_rail *self, int status)
+{
+    struct session *session = self->session;
+    struct error error = {0};
+    error_keep(&error, status);
+    pthread_mutex_lock(&session->peer->lock);
+    finish_works(self);
+    outbound_rail_stop(self, status);
+    pthread_mutex_unlock(&session->peer->lock);
+
+    task_watch(&self->task, -1, 0);
+    transport_of(self)->close_rail(self->rail);
+    socket_close(self->socket);
+
+    pthread_mutex_lock(&session->peer->lock);
+    send_fence(self);
+    bool path_failed = self->stop != FERRY_E_CANCELLED;
+    list_each (flight, &self->flights, struct flight, link) {
+        path_failed &= !flight->work.at_fault;
+        scheduler_take_back(self, flight, &error);
+    }
+    lane_set_closed(session, self->lane,
+                    path_failed ? fail(error.status, "%s", error.message) : FERRY_OK);
+    scheduler_stir(session);
+    task_finish(&self->task);
+    pthread_mutex_unlock(&session->peer->lock);
+}
+
+/* Arranges the rail's next turn, given the result of its last. */
+static void settle(struct outbound_rail *self, int status)
+{
+    if (status == RAIL_AGAIN)
+        task_wake(&self->task);
+    if (status >= 0)
+        status = check_stall(self);
+    if (status == FERRY_OK && self->phase >= RAIL_CONNECTED)
+        status = task_watch(&self->task, self->rail->fd, self->rail->events);
+    else if (status == FERRY_OK)
+        status = task_watch(&self->task, self->socket, EPOLLOUT);
+    if (status != FERRY_OK)
+        close_rail(self, status);
+}
+
+static void run(struct task *task)
+{
+    struct outbound_rail *self = container_of(task, struct outbound_rail, task);
+    settle(self, step(self));
+}
+
+void outbound_rail_drive(struct outbound_rail *self, const struct ferry_batch *batch)
+{
+    int status = step(self);
+    uint64_t limit = batch_has_ended(batch) ? 0 : clock_now() + DRIVE_LIMIT;
+    while (status >= 0 && self->busy && !batch_has_ended(batch) && clock_now() < limit) {
+        /* The thread that will answer may be waiting for this CPU. */
+        if (status != RAIL_AGAIN)
+            sched_yield();
+        status = step(self);
+    }
+    settle(self, status);
+    task_return(&self->task);
+}
+
+static void destroy(struct task *task)
+{
+    struct outbound_rail *self = container_of(task, struct outbound_rail, task);
+    struct session *session = self->session;
+    count_down(&self->lane->adapter->counters[RAILS_OPEN]);
+    pthread_mutex_t *lock = &session->peer->lock;
+    pthread_mutex_lock(lock);
+    if (--session->rail_count == 0)
+        task_wake(&session->task);
+    pthread_mutex_unlock(lock);
+    free(self);
+}
+
+int outbound_rail_open(struct session *session, struct lane *lane)
+{
+    const struct transport *transport = lane->adapter->transport;
+    struct outbound_rail *self = malloc(sizeof(*self));
+    if (self == NULL)
+        return fail_no_memory();
+    *self = (struct outbound_rail){
+        .session = session,
+        .lane = lane,
+        .id = ++session->rails_opened,
+        .socket = -1,
+        .address = transport->socket == RAIL_UNIX_SOCKET
+                       ? address_on_this_host(session->remote_id)
+                       : session->dialler.addresses.list[session->dialler.chosen],
+    };
+    struct blob introduction = {0};
+    int status = transport->open_rail(lane->adapter->device, true, &self->rail, &introduction);
+    if (status != FERRY_OK) {
+        free(self);
+        return status;
+    }
+    self->rail->owner = self;
+    list_init(&self->rail->finished);
+    list_init(&self->flights);
+    task_init(&self->task, engine_next_worker(session->engine), run, destroy);
+    lane->rail = self;
+    session->rail_count++;
+    count_up(&lane->adapter->counters[RAILS_OPEN], 1);
+
+    struct buffer *out = mailbox_compose(&session->mailbox, MESSAGE_OPEN_RAIL);
+    put_u64(out, self->id);
+    put_u32(out, lane->remote_device);
+    put_blob(out, &introduction);
+    session_send(session);
+    return FERRY_OK;
+}

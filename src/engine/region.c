@@ -1,0 +1,208 @@
+#include "engine/region.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/error.h"
+#include "engine/protocol.h"
+
+struct region *region_new(uint64_t base, uint64_t length, size_t layout_count)
+{
+    size_t size = sizeof(struct region) + layout_count * sizeof(struct layout);
+    struct region *region = calloc(1, size);
+    if (region != NULL) {
+        region->base = base;
+        region->length = length;
+        region->footprint = size;
+        region->layout_count = layout_count;
+    }
+    return region;
+}
+
+void region_free(struct region *region)
+{
+    for (size_t i = 0; i < region->layout_count; i++) {
+        free(region->layouts[i].handles);
+        free(region->layouts[i].keys);
+    }
+    free(region);
+}
+
+static uint64_t count_chunks(const struct region *region, uint64_t anchor, uint64_t chunk_bytes)
+{
+    return chunk_bytes == 0 ? 1 : (region->base + region->length - 1 - anchor) / chunk_bytes + 1;
+}
+
+int region_lay_out(struct region *region, size_t device, uint64_t anchor, uint64_t chunk_bytes,
+                   uint32_t key_bytes)
+{
+    uint64_t count = count_chunks(region, anchor, chunk_bytes);
+    /* Room is left for the fixed fields of every device. */
+    if (key_bytes > 0 && count > (LARGEST_ANNOUNCEMENT - (8 << 10) - region->footprint) / key_bytes)
+        return fail(FERRY_E_LIMIT,
+                    "%" PRIu64 " bytes make %" PRIu64 " chunks, whose keys exceed %d bytes; raise "
+                    "FERRY_MAX_REGISTRATION",
+                    region->length, count, LARGEST_ANNOUNCEMENT);
+    uint8_t *keys = NULL;
+    if (key_bytes > 0 && (keys = calloc(count, key_bytes)) == NULL)
+        return fail_no_memory();
+    region->layouts[device] = (struct layout){anchor, chunk_bytes, count, NULL, keys};
+    region->devices |= UINT64_C(1) << device;
+    region->footprint += count * key_bytes;
+    return FERRY_OK;
+}
+
+struct extent region_chunk(const struct region *region, const struct layout *layout, uint64_t index)
+{
+    uint64_t seam = layout->anchor + index * layout->chunk_bytes;
+    return (struct extent){
+        index == 0 ? region->base : seam,
+        index + 1 == layout->count ? region->base + region->length : seam + layout->chunk_bytes,
+    };
+}
+
+bool region_is_touched(const struct region *region, const struct work *work)
+{
+    for (uint32_t i = 0; i < work->count; i++)
+        if (region_overlaps(region, work->slices[i].remote, work->slices[i].length))
+            return true;
+    return false;
+}
+
+void region_encode(const struct region *region, const uint32_t *key_bytes, struct buffer *message)
+{
+    put_u64(message, region->base);
+    put_u64(message, region->length);
+    put_u8(message, (uint8_t)region->access);
+    put_text(message, region->name);
+    for (size_t i = 0; i < region->layout_count; i++) {
+        const struct layout *layout = &region->layouts[i];
+        put_u8(message, layout->count > 0);
+        if (layout->count == 0)
+            continue;
+        put_u64(message, layout->anchor);
+        put_u64(message, layout->chunk_bytes);
+        put_raw(message, layout->keys, layout->count * key_bytes[i]);
+    }
+}
+
+static int malformed(void)
+{
+    return fail(FERRY_E_PROTOCOL, "it announced a malformed region");
+}
+
+static int decode_layout(struct reader *message, struct region *region, size_t device,
+                         uint32_t key_bytes)
+{
+    if (get_u8(message) == 0)
+        return FERRY_OK;
+    uint64_t anchor = get_u64(message);
+    uint64_t chunk_bytes = get_u64(message);
+    if (anchor > region->base || (chunk_bytes != 0 && region->base - anchor >= chunk_bytes))
+        return malformed();
+    /* Checked first, so that no more is allocated than was received. */
+    uint64_t count = count_chunks(region, anchor, chunk_bytes);
+    if (key_bytes > 0 && count > message->left / key_bytes)
+        return malformed();
+    int status = region_lay_out(region, device, anchor, chunk_bytes, key_bytes);
+    if (status == FERRY_OK && key_bytes > 0)
+        get_copy(message, region->layouts[device].keys, count * key_bytes);
+    return status;
+}
+
+int region_decode(struct reader *message, const uint32_t *key_bytes, size_t device_count,
+                  struct region **out)
+{
+    uint64_t base = get_u64(message);
+    uint64_t length = get_u64(message);
+    uint8_t access = get_u8(message);
+    if (length == 0 || base + length < base || access > FERRY_READ_ONLY)
+        return malformed();
+    struct region *region = region_new(base, length, device_count);
+    if (region == NULL)
+        return fail_no_memory();
+    region->access = access;
+    get_text(message, region->name, sizeof(region->name));
+    int status = FERRY_OK;
+    for (size_t i = 0; i < device_count && status == FERRY_OK; i++)
+        status = decode_layout(message, region, i, key_bytes[i]);
+    if (status == FERRY_OK && message->failed)
+        status = malformed();
+    if (status != FERRY_OK) {
+        region_free(region);
+        return status;
+    }
+    *out = region;
+    return FERRY_OK;
+}
+
+static size_t index_from(const struct region_table *table, uint64_t address)
+{
+    size_t low = 0;
+    for (size_t high = table->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (table->sorted[middle]->base + table->sorted[middle]->length > address)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+struct region *region_table_from(const struct region_table *table, uint64_t address)
+{
+    size_t index = index_from(table, address);
+    return index < table->count ? table->sorted[index] : NULL;
+}
+
+struct region *region_table_find(const struct region_table *table, uint64_t address)
+{
+    struct region *region = region_table_from(table, address);
+    return region != NULL && region->base <= address ? region : NULL;
+}
+
+int region_table_insert(struct region_table *table, struct region *region)
+{
+    const struct region *next = region_table_from(table, region->base);
+    if (next != NULL && region_overlaps(next, region->base, region->length))
+        return fail(FERRY_E_EXISTS,
+                    "the %" PRIu64 " bytes at %#" PRIx64 " overlap the region of %" PRIu64
+                    " bytes at %#" PRIx64,
+                    region->length, region->base, next->length, next->base);
+    if (table->count == FERRY_MAX_REGIONS || table->footprint + region->footprint > LARGEST_TABLE)
+        return fail(FERRY_E_LIMIT,
+                    "a channel holds at most %u regions, with %d bytes of keys; register fewer "
+                    "and larger ones",
+                    FERRY_MAX_REGIONS, LARGEST_TABLE);
+    if (table->count == table->capacity) {
+        size_t capacity = MAX(2 * table->capacity, 16);
+        struct region **larger = reallocarray(table->sorted, capacity, sizeof(struct region *));
+        if (larger == NULL)
+            return fail_no_memory();
+        table->sorted = larger;
+        table->capacity = capacity;
+    }
+    size_t index = index_from(table, region->base);
+    memmove(table->sorted + index + 1, table->sorted + index,
+            (table->count++ - index) * sizeof(struct region *));
+    table->sorted[index] = region;
+    table->footprint += region->footprint;
+    return FERRY_OK;
+}
+
+void region_table_remove(struct region_table *table, const struct region *region)
+{
+    size_t index = index_from(table, region->base);
+    memmove(table->sorted + index, table->sorted + index + 1,
+            (--table->count - index) * sizeof(struct region *));
+    table->footprint -= region->footprint;
+}
+
+void region_table_release(struct region_table *table)
+{
+    for (size_t i = 0; i < table->count; i++)
+        region_free(table->sorted[i]);
+    free(table->sorted);
+    *table = (struct region_table){0};
+}

@@ -1,0 +1,101 @@
+/* Regions, this engine's or a peer's, and the sorted tables that hold them. No I/O, no locks. */
+#ifndef FERRY_ENGINE_REGION_H
+#define FERRY_ENGINE_REGION_H
+
+#include "base/wire.h"
+#include "transport/transport.h"
+
+/* How one device holds a region: in `count` chunks, with seams every `chunk_bytes` from `anchor`.
+ * The anchor is the start of the region's first page, so that every seam is between pages. */
+struct layout {
+    uint64_t anchor;
+    uint64_t chunk_bytes;
+    uint64_t count; /* 0 if the device does not hold the region. */
+    void **handles; /* Per chunk; NULL for a peer's region, and for a device with none. */
+    uint8_t *keys;  /* Per chunk; NULL for a device with none. */
+};
+
+struct region {
+    uint64_t base, length;
+    enum ferry_access access;
+    char name[FERRY_MAX_NAME + 1];
+    uint64_t devices; /* A bit for each layout that has chunks. */
+    size_t footprint; /* Memory that a peer's copy takes; more than its announcement does. */
+
+    /* This engine's. */
+    char *memory;
+    struct allocation *allocation;
+    bool withdrawing; /* Peers that know it are still served; nobody else is. */
+
+    /* A peer's. */
+    uint64_t serial; /* Counts announcements, so that a reused address is another region. */
+    struct list dropped_link;
+    uint64_t drop_number;
+    size_t flights; /* Once dropped: those in the air that it waits for. */
+
+    size_t layout_count;
+    struct layout layouts[];
+};
+
+/* Zeroed, it is empty. Regions do not overlap. */
+struct region_table {
+    struct region **sorted;
+    size_t count, capacity;
+    size_t footprint;
+};
+
+/* The addresses [start, end) of one chunk. */
+struct extent {
+    uint64_t start, end;
+};
+
+/* NULL if out of memory. */
+struct region *region_new(uint64_t base, uint64_t length, size_t layout_count);
+void region_free(struct region *region);
+
+/* Sets the seams of a layout and makes room for its keys. @p chunk_bytes of 0 gives one chunk. */
+int region_lay_out(struct region *region, size_t device, uint64_t anchor, uint64_t chunk_bytes,
+                   uint32_t key_bytes);
+
+static inline bool region_holds(const struct region *region, uint64_t address, uint64_t length)
+{
+    uint64_t offset = address - region->base;
+    return offset < region->length && length <= region->length - offset;
+}
+
+/* Neither range wraps or is empty. */
+static inline bool region_overlaps(const struct region *region, uint64_t address, uint64_t length)
+{
+    return address < region->base + region->length && region->base < address + length;
+}
+
+static inline uint64_t layout_chunk_at(const struct layout *layout, uint64_t address)
+{
+    return layout->count == 1 ? 0 : (address - layout->anchor) / layout->chunk_bytes;
+}
+
+struct extent region_chunk(const struct region *region, const struct layout *layout,
+                           uint64_t index);
+
+/* Whether any of the work's remote ranges lies in the region. */
+bool region_is_touched(const struct region *region, const struct work *work);
+
+/* As announced to peers. @p key_bytes has one element per device of the region's owner. */
+void region_encode(const struct region *region, const uint32_t *key_bytes, struct buffer *message);
+int region_decode(struct reader *message, const uint32_t *key_bytes, size_t device_count,
+                  struct region **out);
+
+/* The first region that ends above @p address, or NULL. */
+struct region *region_table_from(const struct region_table *table, uint64_t address);
+
+/* The region that holds @p address, or NULL. */
+struct region *region_table_find(const struct region_table *table, uint64_t address);
+
+/* FERRY_E_EXISTS on an overlap, FERRY_E_LIMIT past FERRY_MAX_REGIONS. */
+int region_table_insert(struct region_table *table, struct region *region);
+void region_table_remove(struct region_table *table, const struct region *region);
+
+/* Frees the regions too, and leaves the table empty. */
+void region_table_release(struct region_table *table);
+
+#endif

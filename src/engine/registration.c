@@ -1,0 +1,226 @@
+/* Registering this engine's memory with its devices and peers, and withdrawing it again. */
+#include <errno.h>
+#include <inttypes.h>
+#include <linux/futex.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/allocation.h"
+#include "base/options.h"
+#include "engine/inbound.h"
+#include "engine/session.h"
+
+/* How long peers get to finish with a region and say so. */
+#define WITHDRAWAL_GRACE SECOND
+
+/* Has the kernel add zero to a word, atomically: a write that changes nothing and cannot crash. */
+static bool is_writable(uintptr_t address)
+{
+    uint32_t unused = 0;
+    return syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, NULL, address & ~(uintptr_t)3,
+                   FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0 ||
+           errno != EFAULT;
+}
+
+/* A mistake here would otherwise crash this process when a peer first writes. */
+static int check_memory(void *base, uint64_t length, uint64_t access)
+{
+    uintptr_t start = (uintptr_t)base;
+    uintptr_t lead = start % (uintptr_t)getpagesize();
+    if (base == NULL || length == 0)
+        return fail(FERRY_E_INVALID, "a region needs an address and a length above zero");
+    if (start + length < start)
+        return fail(FERRY_E_OVERFLOW, "%" PRIu64 " bytes at %p wrap around", length, base);
+    /* Directly, since checkers take msync for a read of the memory. */
+    if (syscall(SYS_msync, start - lead, length + lead, MS_ASYNC) != 0 && errno == ENOMEM)
+        return fail(FERRY_E_FAULT, "some of the %" PRIu64 " bytes at %p are not mapped", length,
+                    base);
+    if (access == FERRY_READ_WRITE && !(is_writable(start) && is_writable(start + length - 1)))
+        return fail(FERRY_E_FAULT,
+                    "the %" PRIu64 " bytes at %p are not writable; register them as read-only",
+                    length, base);
+    return FERRY_OK;
+}
+
+static void deregister_chunks(const struct adapter *adapter, struct layout *layout, uint64_t count)
+{
+    for (uint64_t i = 0; layout->handles != NULL && i < count; i++)
+        adapter->transport->deregister_chunk(adapter->device, layout->handles[i]);
+    free(layout->handles);
+    layout->handles = NULL;
+}
+
+static void release_region(struct ferry_engine *engine, struct region *region)
+{
+    for (size_t i = 0; i < region->layout_count; i++)
+        deregister_chunks(&engine->adapters[i], &region->layouts[i], region->layouts[i].count);
+    allocation_unpin(region->allocation);
+    region_free(region);
+}
+
+static struct chunk chunk_of(const struct region *region, const struct layout *layout,
+                             uint64_t index)
+{
+    struct extent extent = region_chunk(region, layout, index);
+    struct chunk chunk = {.base = region->memory + (extent.start - region->base),
+                          .length = extent.end - extent.start,
+                          .access = region->access,
+                          .fd = -1};
+    if (region->allocation != NULL) {
+        chunk.fd = region->allocation->fd;
+        chunk.fd_offset = extent.start - (uintptr_t)region->allocation->base;
+    }
+    return chunk;
+}
+
+static int register_chunks(const struct adapter *adapter, struct region *region)
+{
+    const struct transport *transport = adapter->transport;
+    uint32_t key_bytes = adapter->device->key_bytes;
+    uint64_t page = (uint64_t)getpagesize();
+    if (region->allocation != NULL && region->allocation->page_bytes <= adapter->max_registration)
+        page = region->allocation->page_bytes;
+    int status = region_lay_out(region, adapter->index, region->base / page * page,
+                                adapter->max_registration / page * page, key_bytes);
+    if (status != FERRY_OK || transport->register_chunk == NULL)
+        return status;
+    struct layout *layout = &region->layouts[adapter->index];
+    layout->handles = calloc(layout->count, sizeof(void *));
+    if (layout->handles == NULL)
+        return fail_no_memory();
+    for (uint64_t i = 0; i < layout->count; i++) {
+        struct chunk chunk = chunk_of(region, layout, i);
+        status = transport->register_chunk(adapter->device, &chunk, &layout->handles[i],
+                                           key_bytes == 0 ? NULL : layout->keys + i * key_bytes);
+        if (status != FERRY_OK) {
+            char name[ADAPTER_TEXT];
+            error_describe("cannot register %" PRIu64 " bytes at %p with %s: %s", region->length,
+                           (void *)region->memory, adapter_format(adapter, name),
+                           ferry_last_error());
+            deregister_chunks(adapter, layout, i);
+            return status;
+        }
+    }
+    return FERRY_OK;
+}
+
+static int publish(struct ferry_channel *channel, struct region *region)
+{
+    int status = channel_check(channel);
+    if (status != FERRY_OK)
+        return status;
+    for (size_t i = 0; *region->name != '\0' && i < channel->regions.count; i++)
+        if (strcmp(channel->regions.sorted[i]->name, region->name) == 0)
+            return fail(FERRY_E_EXISTS, "the channel already has a region named \"%s\"",
+                        region->name);
+    pthread_rwlock_wrlock(&channel->regions_lock);
+    status = region_table_insert(&channel->regions, region);
+    pthread_rwlock_unlock(&channel->regions_lock);
+    if (status == FERRY_OK)
+        inbound_announce(channel, region);
+    return status;
+}
+
+static int check_options(const struct ferry_region_options *options)
+{
+    if (options->access > FERRY_LOCAL_ONLY)
+        return fail(FERRY_E_INVALID, "%" PRIu64 " is not a ferry_access", options->access);
+    if (options->name != NULL && strlen(options->name) > FERRY_MAX_NAME)
+        return fail(FERRY_E_LIMIT, "a region's name has at most %d bytes, not %zu", FERRY_MAX_NAME,
+                    strlen(options->name));
+    return FERRY_OK;
+}
+
+int ferry_register(struct ferry_channel *channel, void *base, uint64_t length,
+                   const struct ferry_region_options *options)
+{
+    struct ferry_region_options chosen;
+    int status = FERRY_OK;
+    if ((status = channel_check(channel)) != FERRY_OK ||
+        (status = options_read(&chosen, sizeof(chosen), options)) != FERRY_OK ||
+        (status = check_options(&chosen)) != FERRY_OK ||
+        (status = check_memory(base, length, chosen.access)) != FERRY_OK)
+        return status;
+    struct ferry_engine *engine = channel->engine;
+    struct region *region = region_new((uintptr_t)base, length, engine->adapter_count);
+    if (region == NULL)
+        return fail_no_memory();
+    region->memory = base;
+    region->access = (enum ferry_access)chosen.access;
+    region->allocation = allocation_pin(base, length);
+    (void)snprintf(region->name, sizeof(region->name), "%s", chosen.name ? chosen.name : "");
+    for (size_t i = 0; i < engine->adapter_count && status == FERRY_OK; i++)
+        status = register_chunks(&engine->adapters[i], region);
+    if (status == FERRY_OK) {
+        pthread_mutex_lock(&engine->lock);
+        status = publish(channel, region);
+        pthread_mutex_unlock(&engine->lock);
+    }
+    if (status != FERRY_OK)
+        release_region(engine, region);
+    return status;
+}
+
+void channel_withdrawal_done(struct ferry_channel *channel)
+{
+    if (atomic_fetch_sub(&channel->withdrawing, 1) == 1)
+        futex_wake(&channel->withdrawing);
+}
+
+/* With the engine's lock, which it lets go of while it waits for peers. */
+static int withdraw(struct ferry_channel *channel, void *base, struct region **out)
+{
+    struct region *region = region_table_find(&channel->regions, (uintptr_t)base);
+    if (region == NULL || region->memory != base)
+        return fail(FERRY_E_NOT_FOUND, "no region of this channel starts at %p", base);
+    if (region->withdrawing)
+        return fail(FERRY_E_BUSY, "another thread is unregistering the region at %p", base);
+    pthread_rwlock_wrlock(&channel->regions_lock);
+    region->withdrawing = true;
+    pthread_rwlock_unlock(&channel->regions_lock);
+
+    peers_withdraw(channel, region);
+    if (region->access != FERRY_LOCAL_ONLY)
+        inbound_drop(channel, region, clock_now() + WITHDRAWAL_GRACE);
+
+    pthread_rwlock_wrlock(&channel->regions_lock);
+    region_table_remove(&channel->regions, region);
+    list_each (session, &channel->inbound, struct inbound, link)
+        inbound_rails_evict(session, region);
+    pthread_rwlock_unlock(&channel->regions_lock);
+    *out = region;
+    return FERRY_OK;
+}
+
+int ferry_unregister(struct ferry_channel *channel, void *base)
+{
+    int status = channel_check(channel);
+    if (status != FERRY_OK)
+        return status;
+    struct region *region = NULL;
+    pthread_mutex_lock(&channel->engine->lock);
+    status = withdraw(channel, base, &region);
+    pthread_mutex_unlock(&channel->engine->lock);
+    if (status != FERRY_OK)
+        return status;
+    for (unsigned left = 0; (left = channel->withdrawing) != 0;)
+        futex_wait(&channel->withdrawing, left, NEVER);
+    release_region(channel->engine, region);
+    return FERRY_OK;
+}
+
+void channel_release_regions(struct ferry_channel *channel)
+{
+    pthread_rwlock_wrlock(&channel->regions_lock);
+    for (size_t i = channel->regions.count; i-- > 0;) {
+        struct region *region = channel->regions.sorted[i];
+        if (!region->withdrawing) {
+            region_table_remove(&channel->regions, region);
+            release_region(channel->engine, region);
+        }
+    }
+    pthread_rwlock_unlock(&channel->regions_lock);
+}

@@ -1,0 +1,291 @@
+/* Hands work to rails as their windows drain, and takes it back when they close. A slow rail
+ * simply asks less often. Batches of one priority take turns, a work at a time. */
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "engine/session.h"
+
+/* Up to this size, waking a worker and being woken by it takes about as long as the copy. */
+enum { LARGEST_DRIVEN_BATCH = 256 << 10 };
+
+static struct outbound_rail *least_loaded(const struct session *session, uint64_t lanes)
+{
+    struct outbound_rail *best = NULL;
+    for (; lanes != 0; lanes &= lanes - 1) {
+        struct outbound_rail *rail = session->lanes[__builtin_ctzll(lanes)].rail;
+        if (best == NULL || rail->flight_bytes < best->flight_bytes)
+            best = rail;
+    }
+    return best;
+}
+
+static struct outbound_rail *borrow_idle(const struct session *session, uint64_t lanes)
+{
+    for (; lanes != 0; lanes &= lanes - 1) {
+        struct outbound_rail *rail = session->lanes[__builtin_ctzll(lanes)].rail;
+        if (rail->flight_count == 0 && task_borrow(&rail->task))
+            return rail;
+    }
+    return NULL;
+}
+
+struct outbound_rail *scheduler_start(struct ferry_batch *batch, bool may_drive)
+{
+    struct session *session = batch->session;
+    if (session == NULL || batch->stage != STAGE_MOVING)
+        return NULL;
+    uint64_t wanted = lanes_for(session, batch);
+    uint64_t lanes = wanted & session->ready;
+    if (lanes != wanted)
+        task_wake(&session->task);
+    struct outbound_rail *rail = NULL;
+    if (may_drive && batch->bytes <= LARGEST_DRIVEN_BATCH && batch->count <= WORK_SLICES &&
+        (rail = borrow_idle(session, lanes)) != NULL)
+        return rail;
+    uint64_t bytes = 0;
+    for (size_t slices = 0; lanes != 0 && (bytes < batch->bytes || slices < batch->count);) {
+        rail = least_loaded(session, lanes);
+        task_wake(&rail->task);
+        lanes &= ~lane_bit(session, rail->lane);
+        bytes += rail->lane->adapter->device->work_bytes;
+        slices += WORK_SLICES;
+    }
+    return NULL;
+}
+
+void scheduler_stir(struct session *session)
+{
+    bool waiting = false;
+    for (size_t i = 0; i < PRIORITIES; i++)
+        waiting |= !list_empty(&session->moving[i]);
+    for (uint64_t lanes = waiting ? session->ready : 0; lanes != 0; lanes &= lanes - 1)
+        task_wake(&session->lanes[__builtin_ctzll(lanes)].rail->task);
+}
+
+/* Writes that were given up may still land, until the target has fenced their rail. */
+static void bar_writes(struct session *session, const struct flight *flight)
+{
+    session->write_barrier = MAX(session->write_barrier, flight->fence);
+}
+
+static void drop_retry(struct session *session, struct flight *retry)
+{
+    list_move(&session->spare_flights, &retry->link);
+}
+
+static void fail_span(struct ferry_batch *batch, struct span *span, int status)
+{
+    for (span_trim(span, batch->entries, batch->results); !span_empty(span);
+         span_trim(span, batch->entries, batch->results))
+        batch->results[span->from.entry] = (int8_t)status;
+}
+
+static void settle(struct ferry_batch *batch)
+{
+    if (batch->stage != STAGE_ABORTING) {
+        batch_advance(batch);
+        return;
+    }
+    if (batch->flights > 0)
+        return;
+    fail_span(batch, &batch->fresh, batch->abort_status);
+    list_each (retry, &batch->retries, struct flight, link) {
+        fail_span(batch, &retry->span, batch->abort_status);
+        bar_writes(batch->session, retry);
+        drop_retry(batch->session, retry);
+    }
+    batch_conclude(batch);
+}
+
+static bool carries(struct outbound_rail *rail, const struct ferry_batch *batch)
+{
+    list_each (flight, &rail->flights, struct flight, link)
+        if (flight->batch == batch)
+            return true;
+    return false;
+}
+
+void scheduler_abort(struct ferry_batch *batch, int status)
+{
+    struct session *session = batch->session;
+    if (batch->stage == STAGE_ABORTING)
+        return;
+    batch_note_failure(batch, status);
+    batch->abort_status = status;
+    batch->stage = STAGE_ABORTING;
+    list_remove(&batch->stage_link);
+    /* Closing a rail is the one way to stop what is on it. Other batches' work is retried. */
+    for (size_t i = 0; i < session->lane_count && batch->flights > 0; i++)
+        if (session->lanes[i].rail != NULL && carries(session->lanes[i].rail, batch))
+            outbound_rail_stop(session->lanes[i].rail, FERRY_E_CANCELLED);
+    settle(batch);
+}
+
+static bool may_start(const struct ferry_batch *batch, const struct span *span)
+{
+    const struct session *session = batch->session;
+    return !span_empty(span) && (batch->entries[span->from.entry].op == FERRY_READ ||
+                                 session->fences_done >= session->write_barrier);
+}
+
+/* Retries go first. NULL for the fresh span, or if no retry may start. */
+static struct flight *next_retry(struct ferry_batch *batch)
+{
+    list_each (retry, &batch->retries, struct flight, link) {
+        span_trim(&retry->span, batch->entries, batch->results);
+        if (span_empty(&retry->span)) {
+            bar_writes(batch->session, retry);
+            drop_retry(batch->session, retry);
+        } else if (retry->fence <= batch->session->fences_done && may_start(batch, &retry->span)) {
+            return retry;
+        }
+    }
+    return NULL;
+}
+
+static void cut(const struct lane *lane, struct span *span, struct flight *flight)
+{
+    struct ferry_batch *batch = flight->batch;
+    struct ferry_channel *channel = batch->peer->channel;
+    const struct slicer slicer = {
+        .entries = batch->entries,
+        .results = batch->results,
+        .local = &channel->regions,
+        .remote = &batch->session->regions,
+        .local_device = lane->adapter->index,
+        .remote_device = lane->remote_device,
+        .horizon = batch->horizon,
+        .device = lane->adapter->device,
+        .max_operation = lane->max_operation,
+    };
+    struct span part = *span;
+    if (flight->suspect && part.to.entry > part.from.entry)
+        part.to = (struct cursor){part.from.entry + 1, 0};
+    pthread_rwlock_rdlock(&channel->regions_lock);
+    slicer_cut(&slicer, &part, &flight->work);
+    pthread_rwlock_unlock(&channel->regions_lock);
+    /* Trimming may have run past the end, into bytes that are another flight's. */
+    flight->span = (struct span){span->from, span_empty(&part) ? part.to : part.from};
+    span->from = flight->span.to;
+    if (flight->work.count == 0)
+        batch_fail_entry(
+            batch, flight->span.from.entry,
+            fail(FERRY_E_WITHDRAWN, "its region was unregistered during the transfer"));
+    span_trim(span, batch->entries, batch->results);
+}
+
+/* Gives the rail one work of the batch. False if the batch has nothing that may start. The batch
+ * may have ended on return. */
+static bool serve(struct outbound_rail *rail, struct ferry_batch *batch, struct list *works)
+{
+    struct session *session = rail->session;
+    struct flight *retry = next_retry(batch);
+    span_trim(&batch->fresh, batch->entries, batch->results);
+    if (retry == NULL && !may_start(batch, &batch->fresh)) {
+        batch_advance(batch);
+        return false;
+    }
+    struct flight *flight = list_pop(&session->spare_flights, struct flight, link);
+    if (flight == NULL && (flight = malloc(sizeof(*flight))) == NULL) {
+        scheduler_abort(batch, fail_no_memory());
+        return false;
+    }
+    flight->batch = batch;
+    flight->fence = 0;
+    flight->suspect = retry != NULL && retry->suspect;
+    flight->dropped = NULL;
+    flight->work.path = rail->lane->adapter->transport->name;
+    flight->work.fallback = NULL;
+    flight->work.at_fault = false;
+    cut(rail->lane, retry != NULL ? &retry->span : &batch->fresh, flight);
+    if (retry != NULL && span_empty(&retry->span))
+        drop_retry(session, retry);
+    if (flight->work.count == 0) {
+        list_append(&session->spare_flights, &flight->link);
+    } else {
+        list_append(&rail->flights, &flight->link);
+        list_append(works, &flight->work.link);
+        rail->flight_count++;
+        rail->flight_bytes += flight->work.bytes;
+        batch->flights++;
+    }
+    list_move(&session->moving[batch->queue], &batch->stage_link);
+    batch_advance(batch);
+    return true;
+}
+
+static bool serve_one(struct outbound_rail *rail, struct list *queue, struct list *works)
+{
+    uint64_t lane = lane_bit(rail->session, rail->lane);
+    list_each (batch, queue, struct ferry_batch, stage_link)
+        if ((lanes_for(rail->session, batch) & lane) && serve(rail, batch, works))
+            return true;
+    return false;
+}
+
+void scheduler_fill(struct outbound_rail *rail, struct list *works)
+{
+    const struct device *device = rail->lane->adapter->device;
+    for (size_t queue = 0; queue < PRIORITIES; queue++) {
+        /* Urgent work does not wait for bulk work to leave the window. */
+        uint64_t scale = queue == 0 ? 2 : 1;
+        do {
+            if (rail->stop != FERRY_OK || rail->flight_count >= scale * device->window_works ||
+                rail->flight_bytes >= scale * device->window_bytes)
+                return;
+        } while (serve_one(rail, &rail->session->moving[queue], works));
+    }
+}
+
+static void leave_rail(struct outbound_rail *rail, struct flight *flight, struct list *to)
+{
+    list_move(to, &flight->link);
+    rail->flight_count--;
+    rail->flight_bytes -= flight->work.bytes;
+    flight->batch->flights--;
+    if (flight->dropped != NULL && --flight->dropped->flights == 0)
+        session_acknowledge_drops(rail->session);
+}
+
+void scheduler_finish(struct outbound_rail *rail, struct flight *flight)
+{
+    struct ferry_batch *batch = flight->batch;
+    const struct work *work = &flight->work;
+    counter *counters = rail->lane->adapter->counters;
+    count_up(&counters[work->op == FERRY_READ ? BYTES_READ : BYTES_WRITTEN], work->bytes);
+    count_up(&counters[SLICES], work->count);
+    count_up(&batch->progress, work->bytes);
+    atomic_store_explicit(&batch->path, work->path, memory_order_relaxed);
+    lane_report_use(rail->session, rail->lane, flight);
+    leave_rail(rail, flight, &rail->session->spare_flights);
+    settle(batch);
+}
+
+static bool has_one_entry(const struct ferry_batch *batch, const struct span *span)
+{
+    struct span rest = {{span->from.entry + 1, 0}, span->to};
+    span_trim(&rest, batch->entries, batch->results);
+    return span_empty(&rest);
+}
+
+void scheduler_take_back(struct outbound_rail *rail, struct flight *flight,
+                         const struct error *error)
+{
+    struct session *session = rail->session;
+    struct ferry_batch *batch = flight->batch;
+    /* A read is quiet once this end has closed; a write only once the target's has. */
+    flight->fence = flight->work.op == FERRY_WRITE ? session->fences_sent : 0;
+    leave_rail(rail, flight, &batch->retries);
+    if (flight->work.at_fault && has_one_entry(batch, &flight->span)) {
+        batch_fail_entry(batch, flight->span.from.entry, fail(error->status, "%s", error->message));
+        bar_writes(session, flight);
+        drop_retry(session, flight);
+    } else {
+        flight->suspect |= flight->work.at_fault;
+    }
+    if (batch->stage == STAGE_MOVING) {
+        count_up(&session->engine->counters[RETRIED_BYTES], flight->work.bytes);
+        list_move(&session->moving[batch->queue], &batch->stage_link);
+    }
+    settle(batch);
+}

@@ -1,0 +1,252 @@
+/*
+ * The initiator's side: peers, their sessions, and the rails that carry their batches. Call
+ * everything with the peer's lock unless it says otherwise.
+ *
+ * A session has lanes: places for one rail each, between one local and one remote device. A lane
+ * outlives its rails, and remembers whether they work.
+ */
+#ifndef FERRY_ENGINE_SESSION_H
+#define FERRY_ENGINE_SESSION_H
+
+#include "base/lookup.h"
+#include "engine/batch.h"
+#include "engine/engine.h"
+#include "engine/mailbox.h"
+
+struct ferry_peer {
+    struct ferry_channel *channel;
+    char name[ADDRESS_TEXT];
+    struct host_port address;
+    atomic_uint references; /* To this memory: the channel's, and each batch's. */
+    struct list link;       /* Under the engine's lock. While it is open or has sessions. */
+
+    pthread_mutex_t lock;
+    size_t opens;
+    struct session *current; /* Takes new batches; NULL if there is none. */
+    struct list sessions;    /* That one, and those that are ending. */
+};
+
+/* A work on its way, with the part of the batch that it was cut from. */
+struct flight {
+    struct list link; /* On its rail, among its batch's retries, or spare. */
+    struct ferry_batch *batch;
+    struct span span;
+    uint64_t fence;         /* A retried write waits until this fence is acknowledged. */
+    bool suspect;           /* One of its entries broke a rail, so each is tried alone. */
+    struct region *dropped; /* The oldest dropped region that waits for it. */
+    struct work work;
+};
+
+struct lane {
+    struct adapter *adapter;
+    uint32_t remote_device;
+    uint64_t max_operation;
+    uint64_t tier; /* The lanes that are as good as this one. */
+    struct outbound_rail *rail;
+    uint64_t retry_at, backoff;
+};
+
+struct outbound_rail {
+    struct task task; /* On a worker. */
+    struct session *session;
+    struct lane *lane;
+    uint64_t id;
+
+    /* Under the peer's lock. */
+    struct list flights;
+    size_t flight_count;
+    uint64_t flight_bytes;
+    bool answered; /* After which the next two are constant. */
+    struct ticket ticket;
+    struct blob introduction; /* The target's. */
+    int stop; /* Unless 0, it must close: FERRY_E_CANCELLED if that is no fault of its own. */
+
+    /* The holder's. */
+    enum { RAIL_ASKING, RAIL_DIALLING, RAIL_CONNECTED, RAIL_READY } phase;
+    struct rail *rail;
+    struct address address;
+    int socket;
+    uint64_t moved_at;
+    bool busy; /* Whether it had flights at the latest exchange. */
+};
+
+struct dialler {
+    struct lookup *lookup;
+    struct addresses addresses;
+    size_t chosen;
+    struct hello hello;
+    bool challenged;
+    uint8_t challenge[NONCE_BYTES];
+    unsigned failures; /* Since the last handshake. */
+    uint64_t due;      /* When to try again, or to give up the attempt under way. */
+};
+
+struct session {
+    struct task task; /* On the control thread. */
+    struct list link;
+    struct ferry_peer *peer;
+    struct ferry_engine *engine;
+    struct error end;     /* Why it is ending, if it is. */
+    struct error trouble; /* The latest failure that it rode out, to explain a timeout. */
+    uint64_t used_at;
+
+    struct dialler dialler;
+    struct mailbox mailbox;
+    uint64_t heard_at; /* Or when it started to expect something. */
+    uint64_t requests;
+
+    /* What the peer has said. */
+    uint64_t remote_id; /* 0 until the session is established. */
+    uint32_t key_bytes[MAX_DEVICES];
+    size_t device_count;
+    struct region_table regions;
+    uint64_t announcements;
+    struct list dropped; /* Regions that flights still use, oldest first. */
+    size_t dropped_bytes;
+
+    struct lane lanes[MAX_LANES]; /* The preferred first. Sets of them are masks. */
+    size_t lane_count;
+    uint64_t ready, failed, need_registration;
+    size_t rail_count;
+    uint64_t rails_opened;
+    uint64_t abandoned; /* Those that work has fallen back from. */
+    bool slow_way_reported;
+
+    uint64_t fences_sent, fences_done;
+    uint64_t write_barrier; /* No write starts before this fence is done. */
+
+    struct list batches;
+    struct list unbound, asking, held, moving[PRIORITIES];
+    uint64_t next_deadline;
+    struct list spare_flights;
+};
+
+static inline bool session_is_ending(const struct session *session)
+{
+    return session->end.status != FERRY_OK;
+}
+
+static inline uint64_t lane_bit(const struct session *session, const struct lane *lane)
+{
+    return UINT64_C(1) << (lane - session->lanes);
+}
+
+/* ---- peer.c. The first four need the engine's lock and no peer's; the rest need no lock. ---- */
+
+/* Ends every session of the channel's peers, with FERRY_E_CLOSED. */
+void peers_stop(struct ferry_channel *channel);
+bool peers_have_sessions(struct ferry_channel *channel);
+
+/* Aborts the batches whose local memory overlaps the region, and counts them in `withdrawing`. */
+void peers_withdraw(struct ferry_channel *channel, const struct region *region);
+
+/* Takes a peer off its channel if it is closed and has no sessions. */
+void peer_forget_if_unused(struct ferry_peer *peer);
+
+/* Once the engine has stopped. */
+void peers_release(struct ferry_channel *channel);
+
+struct ferry_peer *peer_retain(struct ferry_peer *peer);
+void peer_release(struct ferry_peer *peer);
+int peer_submit(struct ferry_peer *peer, struct ferry_batch *batch, bool will_wait);
+
+/* ---- session.c ---- */
+
+/* Becomes the peer's current session. */
+int session_open(struct ferry_peer *peer);
+
+/* Starts to end it. Its batches fail with @p status and this thread's message. */
+void session_end(struct session *session, int status);
+
+/* Keeps this thread's message as the session's latest trouble. */
+void session_note_trouble(struct session *session, int status);
+
+/* Posts the message that was composed in its mailbox, and sends it at once. */
+void session_send(struct session *session);
+
+/* ---- session_dial.c ---- */
+
+/* Moves towards a connection. A failure is final. */
+int session_dial(struct session *session, uint64_t now);
+
+/* The connection has failed with this thread's message. FERRY_OK if it is worth dialling again. */
+int session_lose_connection(struct session *session, uint64_t now);
+
+/* ---- session_messages.c ---- */
+
+/* Takes the target's messages. A failure is final. */
+int session_take_messages(struct session *session);
+
+/* Tells the target about the dropped regions that no flight uses any more. */
+void session_acknowledge_drops(struct session *session);
+
+/* ---- admission.c: a batch's way to the rails, and from them to its end. ---- */
+
+void batch_admit(struct session *session, struct ferry_batch *batch);
+
+/* After the handshake: checks the batches that have waited for it. */
+void batches_bind(struct session *session);
+
+void batch_take_answer(struct session *session, uint64_t request, int status);
+
+/* After anything was cut or finished: sends the notification, or ends the batch, if it is time. */
+void batch_advance(struct ferry_batch *batch);
+
+/* Sends the notifications that have waited for room. */
+void batches_release_held(struct session *session);
+
+/* Takes the batch off the session and ends it. It has no flights or retries. */
+void batch_conclude(struct ferry_batch *batch);
+
+/* ---- scheduler.c ---- */
+
+/* Wakes enough rails for a batch that has just been admitted. With @p may_drive it may instead
+ * return one that the caller now holds and must pass to outbound_rail_drive(). */
+struct outbound_rail *scheduler_start(struct ferry_batch *batch, bool may_drive);
+
+/* Wakes every rail that may have something to take. */
+void scheduler_stir(struct session *session);
+
+/* Cuts works for a ready rail until its window is full, and appends them to @p works. */
+void scheduler_fill(struct outbound_rail *rail, struct list *works);
+
+void scheduler_finish(struct outbound_rail *rail, struct flight *flight);
+
+/* The rail has closed, for the reason in @p error, and the session's latest fence is its own. */
+void scheduler_take_back(struct outbound_rail *rail, struct flight *flight,
+                         const struct error *error);
+
+/* Ends the batch with @p status and this thread's message, as soon as its memory is quiet. */
+void scheduler_abort(struct ferry_batch *batch, int status);
+
+/* ---- lanes.c ---- */
+
+/* Adds the lanes to one of the peer's devices, and orders them once all are known. */
+void lanes_add(struct session *session, uint32_t remote_device, const struct device_offer *offer);
+void lanes_order(struct session *session);
+
+/* The lanes that should carry a batch now: the best of those that have not failed. */
+uint64_t lanes_for(const struct session *session, const struct ferry_batch *batch);
+
+/* Opens the rails that batches want, probes the failed lanes, and returns when to do so next. */
+uint64_t lanes_tend(struct session *session, uint64_t now);
+
+void lane_set_ready(struct session *session, struct lane *lane);
+
+/* Its rail has closed or could not open, with this thread's message if that is a @p failure. */
+void lane_set_closed(struct session *session, struct lane *lane, int failure);
+
+/* A flight has arrived. Counts and logs it if that was by a worse lane or a slower way. */
+void lane_report_use(struct session *session, struct lane *lane, const struct flight *flight);
+
+/* ---- outbound_rail.c ---- */
+
+int outbound_rail_open(struct session *session, struct lane *lane);
+
+/* Starts to close the rail; see `stop`. */
+void outbound_rail_stop(struct outbound_rail *rail, int status);
+
+/* With no lock. Runs the rail until the batch ends or a moment has passed, and lets go of it. */
+void outbound_rail_drive(struct outbound_rail *rail, const struct ferry_batch *batch);
+
+#endif

@@ -1,0 +1,211 @@
+/* Connects a session to its peer, at first and whenever the connection is lost. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "base/socket.h"
+#include "engine/session.h"
+
+/* Something that hangs up this often on a new session is not an engine. */
+enum { MAX_HANG_UPS = 8 };
+
+#define FIRST_REDIAL (2 * MILLISECOND)
+#define SLOWEST_REDIAL (500 * MILLISECOND)
+
+static bool means_nobody_there(int cause)
+{
+    return cause != 0 && cause != ECONNRESET && cause != EPIPE && cause != ETIMEDOUT;
+}
+
+static int retry_or_give_up(struct session *session, int cause, uint64_t now)
+{
+    struct dialler *dialler = &session->dialler;
+    bool established = session->remote_id != 0;
+    session_note_trouble(
+        session, fail(FERRY_E_UNREACHABLE, "the connection failed: %s", ferry_last_error()));
+    log_line(LOG_DEBUG, "peer %s: %s", session->peer->name, session->trouble.message);
+    mailbox_disconnect(&session->mailbox, &session->task);
+    dialler->failures++;
+    if (established && cause == ECONNREFUSED && session->ready == 0)
+        return fail(FERRY_E_UNREACHABLE, "it has died or shut down: nothing listens on its port");
+    if (!established) {
+        dialler->chosen = (dialler->chosen + 1) % dialler->addresses.count;
+        if (means_nobody_there(cause) && dialler->chosen == 0)
+            return fail(FERRY_E_UNREACHABLE,
+                        "%s; check the address, and that an engine listens on that interface",
+                        session->trouble.message);
+        if (cause != ETIMEDOUT && dialler->failures >= MAX_HANG_UPS + dialler->addresses.count)
+            return fail(FERRY_E_PROTOCOL,
+                        "it hangs up instead of answering, so it is not Ferry; check the port");
+    }
+    uint64_t pause = dialler->failures == 1 ? 0 : FIRST_REDIAL << MIN(dialler->failures - 2, 16);
+    dialler->due = now + MIN(pause, SLOWEST_REDIAL);
+    return FERRY_OK;
+}
+
+int session_lose_connection(struct session *session, uint64_t now)
+{
+    return retry_or_give_up(session, session->mailbox.connection.cause, now);
+}
+
+static int resolve(struct session *session)
+{
+    struct dialler *dialler = &session->dialler;
+    const struct host_port *name = &session->peer->address;
+    if (dialler->lookup == NULL) {
+        if (address_resolve(name, true, &dialler->addresses) == FERRY_OK)
+            return FERRY_OK;
+        dialler->due = NEVER;
+        int status = lookup_start(name, &session->task, &dialler->lookup);
+        if (status != FERRY_OK)
+            return status;
+    }
+    int status = lookup_result(dialler->lookup, &dialler->addresses);
+    if (status == FERRY_OK)
+        dialler->due = 0;
+    return status;
+}
+
+static int start_attempt(struct session *session, uint64_t now)
+{
+    struct dialler *dialler = &session->dialler;
+    struct connection *connection = &session->mailbox.connection;
+    int fd = -1;
+    int status = socket_dial(&dialler->addresses.list[dialler->chosen], &fd);
+    if (status != FERRY_OK) {
+        bool hopeless = status != FERRY_E_UNREACHABLE && errno != EAFNOSUPPORT;
+        return hopeless && session->remote_id == 0 ? status : retry_or_give_up(session, errno, now);
+    }
+    connection_init(connection, fd, LARGEST_WELCOME);
+    dialler->challenged = false;
+    dialler->due = now + PATIENCE;
+    dialler->hello.attempt++;
+    dialler->hello.target_id = session->remote_id;
+    dialler->hello.received = session->mailbox.received;
+    random_fill(dialler->hello.nonce, NONCE_BYTES);
+    put_preamble(&connection->out);
+    size_t mark = frame_begin(&connection->out, MESSAGE_HELLO);
+    put_hello(&connection->out, &dialler->hello);
+    frame_end(&connection->out, mark);
+    return FERRY_OK;
+}
+
+static int take_challenge(struct session *session, struct reader *body)
+{
+    struct dialler *dialler = &session->dialler;
+    struct buffer *out = &session->mailbox.connection.out;
+    get_copy(body, dialler->challenge, NONCE_BYTES);
+    if (body->failed)
+        return check_message(body, MESSAGE_CHALLENGE);
+    dialler->challenged = true;
+    size_t mark = frame_begin(out, MESSAGE_PROOF);
+    int status = put_proof(out, session->engine->settings.token, INITIATOR_PROVES, &dialler->hello,
+                           dialler->challenge);
+    frame_end(out, mark);
+    return status;
+}
+
+static int take_devices(struct session *session, struct reader *body)
+{
+    char offered[MESSAGE_BYTES / 4] = "";
+    session->device_count = get_u32(body);
+    body->failed |= session->device_count > MAX_DEVICES;
+    for (uint32_t i = 0; i < session->device_count && !body->failed; i++) {
+        struct device_offer offer;
+        get_device_offer(body, &offer);
+        if (body->failed)
+            break;
+        session->key_bytes[i] = offer.key_bytes;
+        lanes_add(session, i, &offer);
+        size_t length = strlen(offered);
+        if (length == 0 || !words_allow(offered, offer.transport))
+            (void)snprintf(offered + length, sizeof(offered) - length, "%s%.16s", length ? "," : "",
+                           offer.transport);
+    }
+    if (body->failed)
+        return check_message(body, MESSAGE_WELCOME);
+    if (session->lane_count == 0)
+        return fail(FERRY_E_NO_TRANSPORT,
+                    "it offers \"%s\", and none of this engine's transports reaches it that way; "
+                    "allow tcp in FERRY_TRANSPORTS on both",
+                    offered);
+    lanes_order(session);
+    return FERRY_OK;
+}
+
+static int take_welcome(struct session *session, struct reader *body)
+{
+    struct dialler *dialler = &session->dialler;
+    bool resuming = session->remote_id != 0;
+    int status = check_proof(body, session->engine->settings.token, TARGET_PROVES, &dialler->hello,
+                             dialler->challenge);
+    if (status != FERRY_OK)
+        return status;
+    uint64_t id = get_u64(body);
+    uint64_t received = get_u64(body);
+    body->failed |= id == 0 || (resuming && id != session->remote_id);
+    if ((status = check_message(body, MESSAGE_WELCOME)) != FERRY_OK ||
+        (status = mailbox_resume(&session->mailbox, received)) != FERRY_OK ||
+        (!resuming && (status = take_devices(session, body)) != FERRY_OK))
+        return status;
+    session->remote_id = id;
+    session->heard_at = clock_now();
+    session->mailbox.connection.largest_frame = LARGEST_ANNOUNCEMENT;
+    dialler->failures = 0;
+    count_up(&session->engine->counters[resuming ? SESSIONS_RESUMED : SESSIONS_OPENED], 1);
+    log_line(LOG_DEBUG, "%s a session with %s, engine %016" PRIx64, resuming ? "resumed" : "opened",
+             session->peer->name, id);
+    /* First what came with the welcome: it usually holds the regions that batches need. */
+    status = session_take_messages(session);
+    if (status == FERRY_OK)
+        batches_bind(session);
+    return status;
+}
+
+static int take_message(struct session *session, struct message *message)
+{
+    bool challenged = session->dialler.challenged;
+    if (message->type == MESSAGE_CHALLENGE && !challenged)
+        return take_challenge(session, &message->body);
+    if (message->type == MESSAGE_WELCOME && challenged)
+        return take_welcome(session, &message->body);
+    /* The kernel can connect a socket to itself when nobody listens on the port. */
+    if (message->type == MESSAGE_HELLO)
+        return fail(FERRY_E_UNREACHABLE, "nothing listens on its port");
+    int status = message->type == MESSAGE_END ? get_status(&message->body) : FERRY_OK;
+    message->body.failed = true;
+    return status != FERRY_OK ? status : check_message(&message->body, message->type);
+}
+
+static int shake_hands(struct session *session, uint64_t now)
+{
+    struct connection *connection = &session->mailbox.connection;
+    if (connection_fill(connection) != FERRY_OK)
+        return session_lose_connection(session, now);
+    struct message message;
+    int status = FERRY_OK;
+    while (!session->mailbox.up && (status = connection_next(connection, &message)) == FERRY_OK &&
+           (status = take_message(session, &message)) == FERRY_OK)
+        continue;
+    if (status != FERRY_PENDING)
+        return status;
+    if (now >= session->dialler.due) {
+        error_describe("there was no answer in %d s", (int)(PATIENCE / SECOND));
+        return retry_or_give_up(session, ETIMEDOUT, now);
+    }
+    if (connection_settle(connection, &session->task) != FERRY_OK)
+        return session_lose_connection(session, now);
+    return FERRY_OK;
+}
+
+int session_dial(struct session *session, uint64_t now)
+{
+    const struct connection *connection = &session->mailbox.connection;
+    int status = session->dialler.addresses.count == 0 ? resolve(session) : FERRY_OK;
+    if (status == FERRY_OK && connection->fd < 0 && now >= session->dialler.due)
+        status = start_attempt(session, now);
+    if (status == FERRY_OK && connection->fd >= 0)
+        status = shake_hands(session, now);
+    return status == FERRY_PENDING ? FERRY_OK : status;
+}

@@ -1,0 +1,173 @@
+/*
+ * What a transport gives the engine, and what it gets. This is all that a module includes.
+ *
+ * A transport opens devices, registers chunks with them, and moves slices over rails. It never
+ * splits, merges, retries or times anything: it states its limits and the engine keeps to them.
+ *
+ * A function that returns int gives FERRY_OK, or a ferry_status after host->describe(). No
+ * function blocks on a peer. Devices may be used by many threads at once; a rail by one at a time.
+ */
+#ifndef FERRY_TRANSPORT_H
+#define FERRY_TRANSPORT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include <ferry/engine.h>
+
+#include "base/list.h"
+#include "base/log.h"
+#include "base/settings.h"
+
+/* Modules are built with the library; one from another build is refused. */
+#define TRANSPORT_ABI 1
+
+/* A module is a shared object that exports `const struct transport ferry_transport`. */
+#define TRANSPORT_SYMBOL "ferry_transport"
+
+enum {
+    MAX_DEVICES = 64,  /* In one engine, over all transports. */
+    NAME_BYTES = 64,   /* Of a transport or device, with its terminator. */
+    BLOB_BYTES = 128,  /* Of anything that one end tells the other, a key included. */
+    WORK_SLICES = 512, /* In one work. */
+};
+
+/* Opaque to the engine, which carries it to the other end. It arrives unchecked. */
+struct blob {
+    size_t length;
+    uint8_t bytes[BLOB_BYTES];
+};
+
+/* A transport puts this at the start of its own struct for a device, and fills it. */
+struct device {
+    char name[NAME_BYTES]; /* Empty if the transport has no named devices. */
+    struct blob address;   /* Given to the peers' `route`. */
+
+    uint64_t max_registration; /* Largest chunk; 0 for no limit. */
+    uint64_t max_operation;    /* Largest slice; 0 for no limit. */
+    uint32_t alignment;        /* Unless 0, a slice is whole blocks of this size, or within one. */
+    uint32_t key_bytes;        /* Of a chunk's key. */
+    bool needs_registration;   /* Whether local memory is out of reach unless registered. */
+
+    uint32_t work_bytes;   /* Largest work. */
+    uint32_t window_bytes; /* A rail is given work while it has fewer bytes than this, */
+    uint32_t window_works; /* and fewer works. Urgent work may double both. */
+    uint64_t stall_ns;     /* A rail that has work and moves nothing for this long has failed. */
+};
+
+/* One piece of a region, within max_registration. */
+struct chunk {
+    void *base;
+    uint64_t length;
+    enum ferry_access access;
+    int fd;             /* A file that holds these bytes, or -1; open until deregistered. */
+    uint64_t fd_offset; /* Where they start in it. */
+};
+
+/* A copy that crosses no seam on either side. */
+struct slice {
+    void *local;
+    void *local_handle;        /* Of the local chunk; NULL if the memory is not registered. */
+    uint64_t remote;           /* For devices that address by pointer. */
+    uint64_t remote_offset;    /* From the remote chunk's start, for those that do by offset. */
+    const uint8_t *remote_key; /* key_bytes long. */
+    uint32_t length;           /* Never 0. */
+};
+
+/* Slices that are posted together and finish together. */
+struct work {
+    struct list link; /* The transport's, from `post` until it is on the rail's `finished`. */
+    const char *path; /* For ferry_batch_path(): static text; the transport's name if not set. */
+    const char
+        *fallback; /* Static text, if that is a slower way than usual: why, and the remedy. */
+    bool at_fault; /* Set when the rail fails because of this work, so a retry is no use. */
+    enum ferry_op op;
+    uint32_t count;
+    uint64_t bytes;
+    struct slice slices[WORK_SLICES];
+};
+
+/* Ranges of this process that a peer's request has been granted. */
+struct claim {
+    struct list link; /* The engine's. */
+    struct work work;
+};
+
+/* A transport puts this at the start of its own struct for one end of a rail. */
+struct rail {
+    /* Set by the transport, from `connect` on. */
+    int fd;          /* Wakes the rail on `events`; -1 for none. */
+    uint32_t events; /* Level-triggered, as for epoll. */
+    bool ready;      /* The initiator has heard from the other end, and takes work. */
+    bool moved;      /* There was progress. The engine clears it. */
+
+    /* Initialised by the engine before `connect`. */
+    struct list finished; /* Works whose bytes are visible at their destination. */
+    void *owner;
+};
+
+/* What the engine does for transports. Lives as long as their devices. */
+struct transport_host {
+    const struct settings *settings;
+
+    /* Sets the message for the failure that is about to be returned. */
+    void (*describe)(const char *format, ...) __attribute__((format(printf, 1, 2)));
+    void (*log)(enum log_level level, const char *format, ...)
+        __attribute__((format(printf, 2, 3)));
+
+    /*
+     * For a target whose CPU carries out requests, from within `progress`. Given the work's op
+     * and count and each slice's `remote` and `length` straight from the wire, checks them all and
+     * fills `bytes`, `local` and `local_handle`. The memory may be touched until the claim is
+     * released or the rail is closed. A refusal must fail the rail.
+     */
+    int (*claim)(struct rail *rail, struct claim *claim);
+    void (*release)(struct rail *rail, struct claim *claim);
+};
+
+/* The engine dials and accepts a socket for each rail, on its one port or its Unix socket. */
+enum rail_socket { RAIL_NO_SOCKET, RAIL_TCP_SOCKET, RAIL_UNIX_SOCKET };
+
+/* From `progress`, beside FERRY_OK (wait for `events`) and failures. */
+enum { RAIL_AGAIN = 1 };
+
+struct transport {
+    uint32_t abi;
+    const char *name;
+    int rank; /* Lower ranks are preferred; a higher one is used while they all fail. */
+    enum rail_socket socket;
+
+    /* Opens up to @p capacity devices that the settings allow, and returns how many: at least
+     * one, or a failure that says why there is none. */
+    int (*open)(const struct transport_host *host, struct device **devices, size_t capacity);
+    void (*close)(struct device *device);
+
+    /* Optional. Gives a handle for slices from this chunk, and a key for the peers' slices. */
+    int (*register_chunk)(struct device *device, const struct chunk *chunk, void **handle,
+                          uint8_t *key);
+    void (*deregister_chunk)(struct device *device, void *handle);
+
+    /* How many rails to open to a peer's device of this transport; 0 if it is out of reach. */
+    unsigned (*route)(struct device *device, const struct blob *remote_address);
+
+    /* Each end opens its half, the engine swaps their introductions, and each end connects.
+     * The socket, or -1, stays the engine's and is open until after `close_rail`. */
+    int (*open_rail)(struct device *device, bool initiator, struct rail **out,
+                     struct blob *introduction);
+    int (*connect)(struct rail *rail, const struct blob *their_introduction, int socket);
+
+    /* Initiator only, when ready. Queues the work, whose slices stay as they are. */
+    void (*post)(struct rail *rail, struct work *work);
+
+    /* Does a bounded amount of what is queued or asked. A failure ends the rail. */
+    int (*progress)(struct rail *rail);
+
+    /* The fence. When it returns this end touches no memory, and on a target nothing that was
+     * sent on the rail can land. Unfinished works are simply forgotten. */
+    void (*close_rail)(struct rail *rail);
+};
+
+/* Built into the library, since they need nothing but the kernel. */
+extern const struct transport local_transport, tcp_transport;
+
+#endif
