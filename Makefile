@@ -26,7 +26,7 @@ pytest = env PYTHONPATH="$(CURDIR)/build/$1/python:$(CURDIR)/compat" \
 PROGRAM_SUITES := tests/cli tests/wire
 PYTHON_SUITES := tests/python tests/compat
 C_FILES := $$(scripts/sources '*.c' '*.h')
-SHELL_FILES := $$(scripts/sources '*.sh' 'scripts/*' .ci/run)
+SHELL_FILES := $$(git grep --untracked -lE '^.!/.*[/ ](ba)?sh$$')
 ASAN := address,undefined
 
 # The sanitizers' shadow memory collides with the address randomisation of some kernels.

@@ -3,6 +3,7 @@ if(FERRY_TESTS)
     pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
     add_part(unit)
     add_part(engine)
+    add_part(cli)
     # A user's program cannot link a sanitized library without the sanitizer's flags.
     if(NOT FERRY_SANITIZE)
         add_subdirectory(install)
