@@ -1,0 +1,18 @@
+/* A subcommand of the program. Each has a file of its own and a row in main.c. */
+#ifndef FERRY_CLI_COMMAND_H
+#define FERRY_CLI_COMMAND_H
+
+struct command {
+    const char *name;
+    const char *operands; /* As the usage line shows them: "PEER", "[ADDRESS]" or "". */
+    const char *summary;
+    const char *description;
+    /* Takes the NULL-terminated words after its name. Returns the exit code. */
+    int (*run)(char **words);
+};
+
+extern const struct command bench_command;
+extern const struct command demo_command;
+extern const struct command serve_command;
+
+#endif

@@ -1,0 +1,273 @@
+#include "cli/flags.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/parse.h"
+#include "cli/fail.h"
+
+enum { HELP_WIDTH = 80, HELP_INDENT = 28 };
+
+struct phrase {
+    char text[128];
+};
+
+static const struct {
+    const char *placeholder;
+    const char *example;
+    bool (*parse)(const char *text, uint64_t *out);
+} kinds[] = {
+    [FLAG_COUNT] = {"N", "a whole number above zero", parse_count},
+    [FLAG_SIZE] = {"SIZE", "a size above zero, such as 4096, 32KiB or 1.5GB", parse_size},
+    [FLAG_DURATION] = {"TIME", "a time above zero, such as 2s or 250ms", parse_duration},
+};
+
+/* "max_registration" as "max-registration". */
+static struct phrase dashed(const char *name, size_t length)
+{
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof(phrase.text), "%.*s", (int)length, name);
+    for (char *at = phrase.text; (at = strchr(at, '_')) != NULL;)
+        *at = '-';
+    return phrase;
+}
+
+static struct phrase setting_flag(const struct ferry_setting *setting)
+{
+    return dashed(setting->option, strlen(setting->option));
+}
+
+static struct phrase joined_choices(const struct flag *flag, const char *separator)
+{
+    struct phrase phrase = {{0}};
+    for (size_t i = 0; flag->choices[i] != NULL; i++) {
+        size_t used = strlen(phrase.text);
+        snprintf(phrase.text + used, sizeof(phrase.text) - used, "%s%s", i > 0 ? separator : "",
+                 flag->choices[i]);
+    }
+    return phrase;
+}
+
+/* ---- Help ---- */
+
+/* The cursor is at column `indent`. */
+static void print_wrapped(const char *text, int indent)
+{
+    for (int column = indent; *text != '\0'; text += strspn(text, " ")) {
+        int length = (int)strcspn(text, " ");
+        if (column > indent && column + 1 + length > HELP_WIDTH)
+            column = printf("\n%*s", indent, "") - 1;
+        column += printf("%s%.*s", column > indent ? " " : "", length, text);
+        text += length;
+    }
+    putchar('\n');
+}
+
+/* The cursor is at `column`, after the flag's name. */
+static void print_explanation(int column, const char *help, const char *fallback)
+{
+    if (column + 2 > HELP_INDENT)
+        column = printf("\n") - 1;
+    printf("%*s", HELP_INDENT - column, "");
+    print_wrapped(help, HELP_INDENT);
+    if (fallback != NULL && *fallback != '\0')
+        printf("%*sDefault: %s\n", HELP_INDENT, "", fallback);
+}
+
+static void print_help(const struct command *command, const struct flag *flags)
+{
+    printf("Usage: ferry %s [OPTION...]%s%s\n\n", command->name, *command->operands ? " " : "",
+           command->operands);
+    print_wrapped(command->description, 0);
+    puts("\nOptions:");
+    for (const struct flag *flag = flags; flag->name != NULL; flag++) {
+        int column = printf("  --%s", flag->name);
+        if (flag->kind == FLAG_CHOICE)
+            column += printf(" %s", joined_choices(flag, "|").text);
+        else if (flag->kind != FLAG_SWITCH)
+            column += printf(" %s", kinds[flag->kind].placeholder);
+        if (flag->list != NULL)
+            column += printf(",...");
+        print_explanation(column, flag->help, flag->fallback);
+    }
+    print_explanation(printf("  -h, --help"), "Print this help.", NULL);
+    puts("\nEngine settings (each overrides its variable, such as FERRY_TOKEN):");
+    const struct ferry_setting *setting;
+    for (size_t i = 0; (setting = ferry_setting_at(i)) != NULL; i++)
+        print_explanation(printf("  --%s VALUE", setting_flag(setting).text), setting->help,
+                          setting->fallback);
+}
+
+void flags_print_settings(void)
+{
+    puts("| Option | Variable | Flag | Default | Meaning |\n|---|---|---|---|---|");
+    const struct ferry_setting *setting;
+    for (size_t i = 0; (setting = ferry_setting_at(i)) != NULL; i++) {
+        const char *quote = *setting->fallback != '\0' ? "`" : "";
+        printf("| `%s` | `%s` | `--%s` | %s%s%s | ", setting->option, setting->variable,
+               setting_flag(setting).text, quote, setting->fallback, quote);
+        for (const char *at = setting->help; *at != '\0'; at++)
+            printf("%s%c", strchr("|<*", *at) != NULL ? "\\" : "", *at);
+        puts(" |");
+    }
+}
+
+/* ---- Parsing ---- */
+
+static bool parse_choice(const char *const *choices, const char *text, uint64_t *out)
+{
+    text += strspn(text, " ");
+    size_t length = strlen(text);
+    while (length > 0 && text[length - 1] == ' ')
+        length--;
+    for (size_t i = 0; choices[i] != NULL; i++)
+        if (strlen(choices[i]) == length && strncasecmp(choices[i], text, length) == 0) {
+            *out = i;
+            return true;
+        }
+    return false;
+}
+
+static int parse_value(const struct flag *flag, const char *text, uint64_t *out)
+{
+    if (flag->kind == FLAG_CHOICE) {
+        if (parse_choice(flag->choices, text, out))
+            return 0;
+        return fail_usage("--%s takes %s, not '%s'", flag->name, joined_choices(flag, " or ").text,
+                          text);
+    }
+    if (!kinds[flag->kind].parse(text, out) || *out == 0)
+        return fail_usage("--%s takes %s, not '%s'", flag->name, kinds[flag->kind].example, text);
+    if (flag->most != 0 && *out > flag->most)
+        return fail_usage("--%s takes at most %" PRIu64 ", not '%s'", flag->name, flag->most, text);
+    return 0;
+}
+
+static int store(const struct flag *flag, const char *text)
+{
+    struct flag_list *list = flag->list;
+    if (list == NULL)
+        return parse_value(flag, text, flag->value);
+    char *copy = strdup(text);
+    if (copy == NULL)
+        return fail_system("cannot read the command line");
+    int code = 0;
+    list->count = 0;
+    for (char *rest = copy; code == 0 && rest != NULL;) {
+        if (list->count == FLAG_MAX_VALUES)
+            code = fail_usage("--%s takes at most %d values", flag->name, FLAG_MAX_VALUES);
+        else
+            code = parse_value(flag, strsep(&rest, ","), &list->values[list->count++]);
+    }
+    free(copy);
+    return code;
+}
+
+static const struct flag *find_flag(const struct flag *flags, const char *name)
+{
+    for (; flags->name != NULL; flags++)
+        if (strcmp(flags->name, name) == 0)
+            return flags;
+    return NULL;
+}
+
+static const char **find_setting(struct arguments *arguments, const char *name)
+{
+    for (size_t i = 0; i < FLAG_MAX_SETTINGS && ferry_setting_at(i) != NULL; i++)
+        if (strcmp(setting_flag(ferry_setting_at(i)).text, name) == 0)
+            return &arguments->settings[i];
+    return NULL;
+}
+
+/* `*words` is at a flag; this moves it to the last word that the flag uses. */
+static int parse_flag(const struct flag *flags, char ***words, struct arguments *out)
+{
+    const char *word = **words;
+    size_t length = strcspn(word, "=");
+    struct phrase name = dashed(word + 2, word[1] == '-' ? length - 2 : 0);
+    const struct flag *flag = find_flag(flags, name.text);
+    const char **setting = find_setting(out, name.text);
+    if (flag == NULL && setting == NULL)
+        return fail_usage("unknown option '%.*s'", (int)length, word);
+
+    const char *value = word[length] == '=' ? word + length + 1 : NULL;
+    if (flag != NULL && flag->kind == FLAG_SWITCH) {
+        *flag->value = 1;
+        return value == NULL ? 0 : fail_usage("--%s takes no value", name.text);
+    }
+    if (value == NULL) {
+        value = *++*words;
+        if (value == NULL || strncmp(value, "--", 2) == 0)
+            return fail_usage("--%s needs a value", name.text);
+    }
+    if (flag != NULL)
+        return store(flag, value);
+    *setting = value;
+    return 0;
+}
+
+static int parse_words(const struct command *command, const struct flag *flags, char **words,
+                       struct arguments *out)
+{
+    int code = 0;
+    for (bool flags_ended = false; code == 0 && *words != NULL; words++) {
+        const char *word = *words;
+        if (flags_ended || word[0] != '-' || word[1] == '\0') {
+            if (*command->operands == '\0' || out->operand != NULL)
+                return fail_usage("unexpected argument '%s'", word);
+            out->operand = word;
+        } else if (strcmp(word, "--") == 0) {
+            flags_ended = true;
+        } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
+            print_help(command, flags);
+            exit(fflush(stdout) == 0 ? 0 : fail_system("cannot write the help"));
+        } else {
+            code = parse_flag(flags, &words, out);
+        }
+    }
+    if (code == 0 && out->operand == NULL && isupper((unsigned char)*command->operands))
+        return fail_usage("missing %s", command->operands);
+    return code;
+}
+
+void flags_parse(const struct command *command, const struct flag *flags, char **words,
+                 struct arguments *out)
+{
+    *out = (struct arguments){0};
+    int code = 0;
+    for (const struct flag *flag = flags; code == 0 && flag->name != NULL; flag++)
+        if (flag->fallback != NULL)
+            code = store(flag, flag->fallback);
+    if (code == 0)
+        code = parse_words(command, flags, words, out);
+    if (code != 0)
+        exit(code);
+}
+
+int flags_open_engine(const struct arguments *arguments, const char *address,
+                      struct ferry_engine **out)
+{
+    char *settings[FLAG_MAX_SETTINGS + 1] = {NULL};
+    size_t count = 0;
+    int code = 0;
+    for (size_t i = 0; code == 0 && i < FLAG_MAX_SETTINGS; i++) {
+        const char *value = arguments->settings[i];
+        if (value == NULL)
+            continue;
+        if (asprintf(&settings[count], "%s=%s", ferry_setting_at(i)->option, value) < 0)
+            code = fail_system("cannot pass on the settings");
+        else
+            count++;
+    }
+    struct ferry_engine_options options = FERRY_OPTIONS(ferry_engine_options, .address = address,
+                                                        .settings = (const char *const *)settings);
+    if (code == 0)
+        code = fail_on(ferry_engine_open(&options, out));
+    while (count > 0)
+        free(settings[--count]);
+    return code;
+}

@@ -1,0 +1,55 @@
+/* The command line: a subcommand's own flags, one flag per engine setting, and --help. */
+#ifndef FERRY_CLI_FLAGS_H
+#define FERRY_CLI_FLAGS_H
+
+#include <ferry/engine.h>
+#include <stdbool.h>
+
+#include "cli/command.h"
+
+#define FLAG_MAX_VALUES 32
+#define FLAG_MAX_SETTINGS 128
+
+enum flag_kind {
+    FLAG_SWITCH,   /* Takes no value; stores 1. */
+    FLAG_COUNT,    /* These three are above zero. */
+    FLAG_SIZE,     /* In bytes. */
+    FLAG_DURATION, /* In nanoseconds. */
+    FLAG_CHOICE,   /* Stores the index in `choices`. */
+};
+
+struct flag_list {
+    size_t count;
+    uint64_t values[FLAG_MAX_VALUES];
+};
+
+/* A table of flags ends with a row that has no name. */
+struct flag {
+    const char *name;
+    enum flag_kind kind;
+    const char *fallback; /* The default, as a user would type it. */
+    const char *help;
+    uint64_t *value;            /* Where one value goes, or */
+    struct flag_list *list;     /* where values separated by commas go. */
+    uint64_t most;              /* The largest value; 0 for no limit. */
+    const char *const *choices; /* NULL-terminated. */
+};
+
+struct arguments {
+    const char *operand; /* NULL if none was given. */
+    /* By row of the settings table; NULL where no flag was given. */
+    const char *settings[FLAG_MAX_SETTINGS];
+};
+
+/* Store the defaults, then what `words` say. Exits after --help or a usage error. */
+void flags_parse(const struct command *command, const struct flag *flags, char **words,
+                 struct arguments *out);
+
+/* Open an engine with the settings that were given. `address` may be NULL, for loopback. */
+int flags_open_engine(const struct arguments *arguments, const char *address,
+                      struct ferry_engine **out);
+
+/* Print the settings table as Markdown. */
+void flags_print_settings(void);
+
+#endif

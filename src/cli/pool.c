@@ -1,0 +1,81 @@
+#include "cli/pool.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "cli/fail.h"
+#include "cli/report.h"
+
+const char *const pool_kind_names[] = {"ordinary", "shared", NULL};
+
+struct flag pool_flag(uint64_t *kind)
+{
+    return (struct flag){"memory",
+                         FLAG_CHOICE,
+                         "ordinary",
+                         "Use ordinary private memory, or shared memory from ferry_alloc(), which "
+                         "peers on this host copy from at memcpy speed.",
+                         .value = kind,
+                         .choices = pool_kind_names};
+}
+
+/* UINT64_MAX if the kernel does not say. */
+static uint64_t available_bytes(void)
+{
+    static const char field[] = "MemAvailable:";
+    uint64_t bytes = UINT64_MAX;
+    FILE *file = fopen("/proc/meminfo", "re");
+    if (file == NULL)
+        return bytes;
+    for (char line[128]; fgets(line, sizeof(line), file) != NULL;)
+        if (strncmp(line, field, sizeof(field) - 1) == 0)
+            bytes = strtoull(line + sizeof(field) - 1, NULL, 10) * 1024;
+    fclose(file);
+    return bytes;
+}
+
+int pool_check_room(uint64_t length, uint64_t count)
+{
+    uint64_t available = available_bytes();
+    if (length <= available / count)
+        return 0;
+    return fail("this needs %s x %s of memory, but the host has %s available; ask for less",
+                format_count(count).text, format_size(length).text, format_size(available).text);
+}
+
+int pool_open(struct pool *pool, uint64_t kind, uint64_t length)
+{
+    void *base = NULL;
+    int code = pool_check_room(length, 1);
+    if (code == 0 && kind == POOL_SHARED) {
+        code = fail_on(ferry_alloc(length, &base));
+    } else if (code == 0) {
+        base = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (base == MAP_FAILED)
+            code = fail("cannot map %s of memory: %s", format_size(length).text, strerror(errno));
+    }
+    if (code == 0)
+        *pool = (struct pool){base, length, kind};
+    return code;
+}
+
+int pool_register(const struct pool *pool, struct ferry_engine *engine, const char *name,
+                  enum ferry_access access)
+{
+    struct ferry_region_options options =
+        FERRY_OPTIONS(ferry_region_options, .name = name, .access = access);
+    return fail_on(
+        ferry_register(ferry_engine_channel(engine), pool->base, pool->length, &options));
+}
+
+void pool_close(struct pool *pool)
+{
+    if (pool->kind == POOL_SHARED)
+        ferry_free(pool->base);
+    else if (pool->base != NULL)
+        munmap(pool->base, pool->length);
+    *pool = (struct pool){0};
+}

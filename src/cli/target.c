@@ -1,0 +1,63 @@
+#include "cli/target.h"
+
+#include <string.h>
+
+#include "cli/fail.h"
+#include "cli/pattern.h"
+
+#define SOURCE_NAME "ferry-serve.source"
+#define SINK_NAME "ferry-serve.sink"
+
+int target_open(struct target *target, struct ferry_engine *engine, uint64_t kind, uint64_t length)
+{
+    int code = pool_check_room(length, 2);
+    if (code == 0)
+        code = pool_open(&target->source, kind, length);
+    if (code == 0)
+        code = pool_open(&target->sink, kind, length);
+    if (code != 0)
+        return code;
+    pattern_fill(target->source.base, length, TARGET_SEED, 0);
+    memset(target->sink.base, 0, length); /* Keeps page faults out of the measurement. */
+    code = pool_register(&target->source, engine, SOURCE_NAME, FERRY_READ_ONLY);
+    return code != 0 ? code : pool_register(&target->sink, engine, SINK_NAME, FERRY_READ_WRITE);
+}
+
+void target_close(struct target *target)
+{
+    pool_close(&target->source);
+    pool_close(&target->sink);
+}
+
+static const struct ferry_region_info *find_region(const struct ferry_peer_info *info,
+                                                   const char *name)
+{
+    for (size_t i = 0; i < info->region_count; i++)
+        if (strcmp(info->regions[i].name, name) == 0)
+            return &info->regions[i];
+    return NULL;
+}
+
+int target_find(struct ferry_engine *engine, const char *address, struct remote_target *out)
+{
+    struct ferry_peer *peer = NULL;
+    struct ferry_peer_info *info = NULL;
+    int status = ferry_peer_open(ferry_engine_channel(engine), address, NULL, &peer);
+    if (status == FERRY_OK)
+        status = ferry_peer_query(peer, 0, &info);
+    if (status != FERRY_OK)
+        return fail_on(status);
+
+    /* One query gives both the regions and the id, so they belong to one life of the peer. */
+    const struct ferry_region_info *source = find_region(info, SOURCE_NAME);
+    const struct ferry_region_info *sink = find_region(info, SINK_NAME);
+    int code = 0;
+    if (source != NULL && sink != NULL && source->length == sink->length)
+        *out = (struct remote_target){peer, info->id, source->address, sink->address, sink->length};
+    else
+        code = fail("%s is a Ferry engine but not a 'ferry serve' that is ready, so its memory was "
+                    "left alone; run 'ferry serve' there and use the address that it prints",
+                    address);
+    ferry_peer_info_free(info);
+    return code;
+}
