@@ -201,9 +201,9 @@ static int find_session(struct ferry_channel *channel, const struct hello *hello
             continue;
         if (session->hello.serial > hello->serial || session->hello.attempt >= hello->attempt)
             return fail(FERRY_E_REVOKED, "a newer connection has replaced this one");
+        *out = session;
         if (inbound_is_ending(session))
             return fail(session->end.status, "%s", session->end.message);
-        *out = session;
         return FERRY_OK;
     }
     if (hello->target_id != 0)

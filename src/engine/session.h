@@ -244,9 +244,9 @@ void lane_report_use(struct session *session, struct lane *lane, const struct fl
 int outbound_rail_open(struct session *session, struct lane *lane);
 
 /* Starts to close the rail; see `stop`. */
-void outbound_rail_stop(struct outbound_rail *rail, int status);
+void outbound_rail_stop(struct outbound_rail *self, int status);
 
 /* With no lock. Runs the rail until the batch ends or a moment has passed, and lets go of it. */
-void outbound_rail_drive(struct outbound_rail *rail, const struct ferry_batch *batch);
+void outbound_rail_drive(struct outbound_rail *self, const struct ferry_batch *batch);
 
 #endif
