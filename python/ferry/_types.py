@@ -1,0 +1,118 @@
+"""Enumerations, records and argument types. Records may gain fields, so they are not tuples."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, Protocol, Self, SupportsIndex, TypeAlias
+
+
+class Buffer(Protocol):
+    """`collections.abc.Buffer`, which Python 3.11 lacks."""
+
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+
+class Tensor(Protocol):
+    """Anything that speaks DLPack."""
+
+    def __dlpack_device__(self) -> tuple[Any, Any]: ...
+
+
+Memory: TypeAlias = Buffer | Tensor | int
+Integers: TypeAlias = Sequence[SupportsIndex] | Buffer | Tensor
+LocalColumn: TypeAlias = Sequence[Memory] | Integers
+
+
+class Closeable(ABC):
+    """Closed at the end of a `with` block."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class Op(IntEnum):
+    """READ copies remote to local; WRITE copies local to remote."""
+
+    READ = 1
+    WRITE = 2
+
+
+class Access(IntEnum):
+    """What peers may do to a region. They never see a LOCAL_ONLY one."""
+
+    READ_WRITE = 0
+    READ_ONLY = 1
+    LOCAL_ONLY = 2
+
+
+class Priority(IntEnum):
+    """HIGH overtakes work that has not reached a rail; LOW runs when nothing else waits."""
+
+    LOW = -1
+    NORMAL = 0
+    HIGH = 1
+
+
+@dataclass(frozen=True, slots=True)
+class RemoteRegion:
+    """A region of a peer. It can stand for its address in any call."""
+
+    address: int
+    length: int
+    name: str
+    access: Access
+
+    def __index__(self) -> int:
+        return self.address
+
+
+@dataclass(frozen=True, slots=True)
+class PeerInfo:
+    """A peer's engine id and its regions, by address."""
+
+    id: int
+    regions: tuple[RemoteRegion, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    """A session that a peer holds with a channel. `address` is where that peer listens."""
+
+    peer_id: int
+    address: str
+
+
+@dataclass(frozen=True, slots=True)
+class Notification:
+    """A message from a peer. `sender` is where it listens: open that peer to answer."""
+
+    data: bytes
+    sender: str
+    sender_id: int
+
+
+@dataclass(frozen=True, slots=True)
+class Counter:
+    """`transport` and `device` are empty for a counter of the whole engine."""
+
+    name: str
+    transport: str
+    device: str
+    value: int
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """A row of the settings table."""
+
+    option: str
+    variable: str
+    default: str
+    help: str

@@ -1,0 +1,54 @@
+/* The memory behind a Python object, by the buffer protocol or DLPack. */
+#ifndef FERRY_PYTHON_VIEW_H
+#define FERRY_PYTHON_VIEW_H
+
+#include "native.h"
+
+/* Keeps an object's memory where it is. All zeros holds nothing. May be moved. */
+struct pin {
+    Py_buffer buffer;
+    PyObject *tensor; /* A DLPack capsule. */
+};
+
+enum item_kind { ITEM_OTHER, ITEM_SIGNED, ITEM_UNSIGNED, ITEM_OBJECT };
+
+struct view {
+    struct pin pin;
+    char *data;
+    uint64_t length; /* Bytes in all the items. */
+    size_t item_size;
+    Py_ssize_t stride; /* Bytes from one item to the next, if there is one dimension. */
+    int dimensions;
+    enum item_kind kind;
+    bool contiguous; /* In C order. */
+    bool read_only;
+};
+
+/* The local side of a copy, or a region to be. */
+struct memory {
+    struct pin pin;
+    char *data;
+    uint64_t length; /* UNKNOWN_LENGTH for a raw address. */
+    bool read_only;
+};
+
+#define UNKNOWN_LENGTH UINT64_MAX
+
+void pin_release(struct pin *pin);
+
+bool view_is_offered(PyObject *object);
+
+/* @p what names the object in errors. */
+int view_open(PyObject *object, const char *what, struct view *view);
+int view_open_dlpack(PyObject *object, const char *what, struct view *view);
+
+/* Resolve a raw address or a contiguous object. */
+int memory_open(PyObject *object, const char *what, struct memory *memory);
+
+/* Check the @p length that the caller gave, or take the whole object's for UNKNOWN_LENGTH. */
+int memory_measure(const struct memory *memory, const char *what, uint64_t *length);
+
+/* None is UNKNOWN_LENGTH. */
+int parse_length(PyObject *object, uint64_t *out);
+
+#endif
