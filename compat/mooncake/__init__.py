@@ -1,0 +1,1 @@
+"""Mooncake's Python interface, served by Ferry."""

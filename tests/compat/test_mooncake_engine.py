@@ -1,0 +1,136 @@
+"""`mooncake.engine`: its bytes and its return codes."""
+
+import ctypes
+import mmap
+import multiprocessing
+import os
+import socket
+
+import numpy as np
+import pytest
+
+from mooncake.engine import TransferEngine
+
+HOST = "127.0.0.1"
+PAGE = 4096
+SIZE = 16 * PAGE
+
+
+class Node:
+    """An engine with one registered buffer of random bytes."""
+
+    def __init__(self):
+        self.memory = ctypes.create_string_buffer(os.urandom(SIZE), SIZE)
+        self.base = ctypes.addressof(self.memory)
+        self.engine = TransferEngine()
+        assert self.engine.initialize(HOST, "P2PHANDSHAKE", "tcp", "") == 0
+        assert self.engine.register_memory(self.base, SIZE) == 0
+        self.name = f"{HOST}:{self.engine.get_rpc_port()}"
+
+
+def serve(pipe):
+    node = Node()
+    pipe.send((node.name, node.base))
+    while pipe.recv():
+        pipe.send(node.memory.raw)
+
+
+@pytest.fixture
+def node():
+    return Node()
+
+
+@pytest.fixture(scope="module")
+def target():
+    """The name and base of a node in another process, and a way to see its memory."""
+    context = multiprocessing.get_context("spawn")
+    near, far = context.Pipe()
+    process = context.Process(target=serve, args=(far,), daemon=True)
+    process.start()
+    far.close()
+
+    def contents():
+        near.send(True)
+        return near.recv()
+
+    yield *near.recv(), contents
+    near.send(False)
+    process.join()
+
+
+@pytest.mark.parametrize("op", ["write", "read"])
+@pytest.mark.parametrize("transports", ["tcp", "local"])
+def test_batch_moves_just_its_pages(op, transports, target, monkeypatch):
+    # The node asks for the protocol "tcp", which must not rule the other transports out.
+    monkeypatch.setenv("FERRY_TRANSPORTS", transports)
+    node = Node()
+    name, base, contents = target
+    here, there, lengths = [3 * PAGE, 0, 9 * PAGE], [PAGE, 7 * PAGE, 4 * PAGE], [PAGE, 1, 2 * PAGE]
+    mine, theirs = bytearray(node.memory.raw), bytearray(contents())
+    for near, far, length in zip(here, there, lengths, strict=True):
+        if op == "write":
+            theirs[far : far + length] = mine[near : near + length]
+        else:
+            mine[near : near + length] = theirs[far : far + length]
+
+    code = getattr(node.engine, f"batch_transfer_sync_{op}")(
+        target_hostname=name,
+        buffers=[node.base + at for at in here],
+        peer_buffer_addresses=[base + at for at in there],
+        lengths=lengths,
+    )
+    assert code == 0
+    assert node.memory.raw == mine
+    assert contents() == theirs
+
+
+def test_failed_batch_gives_minus_one_and_logs_why(node, target, caplog):
+    name, base, _ = target
+    write = node.engine.batch_transfer_sync_write
+    assert write(name, [node.base], [base, base], [8]) == -1
+    assert "1 entries but remote has 2" in caplog.messages[-1]
+    assert write(name, [node.base], [base + SIZE], [8]) == -1
+    assert name in caplog.messages[-1]
+    assert write(name, [node.base], [base], [8]) == 0
+
+
+def test_absent_peer_gives_minus_one(node, caplog):
+    with socket.socket() as taken:
+        taken.bind((HOST, 0))
+        name = f"{HOST}:{taken.getsockname()[1]}"
+        assert node.engine.batch_transfer_sync_read(name, [node.base], [PAGE], [8]) == -1
+    assert name in caplog.messages[-1]
+
+
+def test_registration_codes(node):
+    spare = ctypes.create_string_buffer(8)
+    assert node.engine.register_memory(ctypes.addressof(spare), 0) == -1
+    assert node.engine.register_memory(node.base, SIZE) == -7
+    assert node.engine.register_memory(buffer_addr=node.base + 8, capacity=8, location="*") == -7
+
+
+def test_read_only_mapping_can_be_registered_and_read(node):
+    zeros = np.frombuffer(mmap.mmap(-1, PAGE, prot=mmap.PROT_READ), np.uint8)
+    batch = (node.name, [node.base], [zeros.ctypes.data], [PAGE])
+    assert node.engine.register_memory(zeros.ctypes.data, PAGE) == 0
+    assert node.engine.batch_transfer_sync_write(*batch) == -1
+    assert node.engine.batch_transfer_sync_read(*batch) == 0
+    assert node.memory.raw[:PAGE] == bytes(PAGE)
+
+
+def test_port_in_the_host_name_is_discarded(node):
+    engine = TransferEngine()
+    assert engine.initialize(node.name, "P2PHANDSHAKE", "rdma", "") == 0
+    assert engine.get_rpc_port() not in (0, node.engine.get_rpc_port())
+
+
+@pytest.mark.parametrize(
+    ("server", "protocol", "words"),
+    [("etcd://127.0.0.1:1", "tcp", "P2PHANDSHAKE"), ("P2PHANDSHAKE", "xgmi", "xgmi")],
+)
+def test_failed_start_gives_minus_one(server, protocol, words, caplog):
+    engine = TransferEngine()
+    assert engine.initialize(HOST, server, protocol, "") == -1
+    assert words in caplog.messages[-1]
+    assert engine.register_memory(PAGE, PAGE) == -1
+    assert "initialize()" in caplog.messages[-1]
