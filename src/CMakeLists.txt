@@ -23,3 +23,37 @@ target_link_options(ferry PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE
                     LINKER:-z,nodelete)
 set_target_properties(ferry PROPERTIES SOVERSION 0
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libferry.map)
+
+# ferry_module(name source...) builds <libdir>/ferry/name.so, which the engine loads at run time.
+function(ferry_module name)
+    add_library(ferry_${name} MODULE ${ARGN})
+    target_link_libraries(ferry_${name} PRIVATE ferry_util)
+    target_link_options(ferry_${name} PRIVATE $<$<NOT:$<BOOL:${FERRY_SANITIZE}>>:LINKER:-z,defs>)
+    set_target_properties(ferry_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
+                          LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/ferry)
+    add_dependencies(ferry ferry_${name})
+    if(SKBUILD)
+        install(TARGETS ferry_${name} DESTINATION ferry/lib/ferry COMPONENT wheel)
+    else()
+        install(TARGETS ferry_${name} DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferry)
+    endif()
+endfunction()
+
+# Sets PREFIX_FOUND and PkgConfig::PREFIX. A missing library only leaves its module out, except in
+# a build for testing, which must compile every one.
+find_package(PkgConfig REQUIRED)
+macro(ferry_module_needs prefix module)
+    pkg_check_modules(${prefix} QUIET IMPORTED_TARGET GLOBAL ${ARGN})
+    if(NOT ${prefix}_FOUND AND FERRY_TESTS)
+        message(FATAL_ERROR "The ${module} module needs the development files of: ${ARGN}")
+    elseif(NOT ${prefix}_FOUND)
+        message(WARNING "Leaving out the ${module} module, which needs: ${ARGN}")
+    endif()
+endmacro()
+
+file(GLOB module_lists CONFIGURE_DEPENDS */CMakeLists.txt transport/*/CMakeLists.txt)
+list(FILTER module_lists EXCLUDE REGEX "/cli/CMakeLists.txt$")
+foreach(list IN LISTS module_lists)
+    cmake_path(GET list PARENT_PATH folder)
+    add_subdirectory(${folder})
+endforeach()

@@ -174,6 +174,43 @@ struct ferry_counter {
 FERRY_API size_t ferry_engine_counters(struct ferry_engine *engine, struct ferry_counter *counters,
                                        size_t capacity);
 
+/* ---- Devices and topology ---------------------------------------------------------------- */
+
+struct ferry_device_info {
+    const char *transport; /**< "rdma". Strings live as long as the engine. */
+    const char *name;      /**< "mlx5_0", or "" for the transport as a whole. */
+    const char *detail;    /**< What was chosen for it, or why it is not used and the remedy. */
+    int64_t status;        /**< FERRY_OK if it is in use. */
+    uint64_t reserved[4];
+};
+
+/**
+ * Fill up to @p capacity of the devices that the engine found when it opened, used or skipped, and
+ * return how many there are. Those in use come first, the preferred before the others.
+ */
+FERRY_API size_t ferry_engine_devices(struct ferry_engine *engine,
+                                      struct ferry_device_info *devices, size_t capacity);
+
+/** One part of the machine. No string is NULL. */
+struct ferry_place {
+    uint64_t depth;     /**< 0 for the machine; the nearest earlier place one less is its parent. */
+    const char *kind;   /**< "machine", "package", "numa", "bridge", "gpu" or "nic". */
+    const char *name;   /**< A location such as "cpu:0" or "cuda:3", a NIC's name, or "". */
+    const char *detail; /**< For people: model, size, bus address. */
+    /** For a location: the NICs that its memory uses first, and when those fail, with commas. */
+    const char *nearest, *others;
+    const char *reason; /**< For a location: why those. */
+    uint64_t reserved[5];
+};
+
+/**
+ * The machine as a tree, parents first. The array lives as long as the engine.
+ *
+ * @retval FERRY_E_NOT_FOUND  This build has no topology module, or the host lacks hwloc.
+ */
+FERRY_API int ferry_engine_places(struct ferry_engine *engine, const struct ferry_place **places,
+                                  size_t *count);
+
 /* ---- Memory and regions ------------------------------------------------------------------ */
 
 /**
@@ -201,6 +238,11 @@ struct ferry_region_options {
     size_t size;
     const char *name; /**< A label that peers can look up. Unique on the channel unless empty. */
     uint64_t access;  /**< A ferry_access. */
+    /**
+     * Where the memory is, such as "cpu:1", which decides the NICs that it prefers. NULL or "*"
+     * asks the kernel. Memory at a location that the topology lacks uses every NIC.
+     */
+    const char *location;
 };
 
 /**
@@ -268,11 +310,20 @@ struct ferry_region_info {
     uint64_t reserved[5];
 };
 
+/** A pair of devices that may reach each other. */
+struct ferry_route {
+    /** "tcp", or "rdma/mlx5_0/mlx5_1": the transport, this engine's device and the peer's. */
+    char name[3 * (FERRY_MAX_NAME + 1)];
+    uint64_t reserved[4];
+};
+
 /** What a peer offers. Ferry allocates it, so it may grow at the end. */
 struct ferry_peer_info {
     uint64_t id; /**< Its ferry_engine_id(). */
     size_t region_count;
     const struct ferry_region_info *regions; /**< By address. */
+    size_t route_count;
+    const struct ferry_route *routes; /**< The preferred transports first. */
 };
 
 /**
@@ -337,6 +388,11 @@ struct ferry_batch_options {
     uint64_t peer_id;
     int32_t priority; /**< A ferry_priority. */
     uint32_t flags;   /**< ferry_batch_flags, or-ed. */
+    /**
+     * Unless NULL, use only the routes that have this name or start with it and a slash, such as
+     * "rdma" or "rdma/mlx5_0". For diagnosis: the batch fails over to nothing else.
+     */
+    const char *route;
 };
 
 /**

@@ -71,6 +71,27 @@ static bool parse_streams(const char *text, uint64_t *out)
     return parse_threads(text, out) && *out <= MAX_STREAMS;
 }
 
+static bool parse_byte(const char *text, uint64_t *out)
+{
+    return parse_count(text, out) && *out <= UINT8_MAX;
+}
+
+static bool parse_gid(const char *text, uint64_t *out)
+{
+    if (!is_auto(text, out))
+        return parse_byte(text, out);
+    *out = AUTOMATIC_GID;
+    return true;
+}
+
+static bool parse_service(const char *text, uint64_t *out)
+{
+    return parse_count(text, out) && *out <= 15;
+}
+
+static const struct kind as_byte = {parse_byte, "a number from 0 to 255"};
+static const struct kind as_gid = {parse_gid, "a number from 0 to 255, or auto"};
+static const struct kind as_service = {parse_service, "a number from 0 to 15"};
 static const struct kind as_text = {NULL, NULL};
 static const struct kind as_level = {parse_level, "one of off, error, warn, info and debug"};
 static const struct kind as_operation = {parse_operation, "a size such as 64KiB, or auto"};
@@ -106,6 +127,13 @@ static const struct row table[] = {
         "Worker threads. Auto is one for each usable CPU, up to 8."),
     ROW(streams, "FERRY_STREAMS", as_streams, "auto",
         "Connections to each peer on tcp and local. Auto is one for each worker, from 2 to 4."),
+    ROW(topology, "FERRY_TOPOLOGY", as_text, "",
+        "Which NICs each location uses: a priority matrix in JSON, or its file. Empty asks hwloc."),
+    ROW(gid_index, "FERRY_GID_INDEX", as_gid, "auto",
+        "RDMA: the GID table entry to use. Auto takes the best RoCE v2 address of each port."),
+    ROW(traffic_class, "FERRY_TRAFFIC_CLASS", as_byte, "0",
+        "RDMA: the traffic class of packets, which on RoCE is four times the DSCP."),
+    ROW(service_level, "FERRY_SERVICE_LEVEL", as_service, "0", "RDMA: the service level."),
     ROW(module_path, "FERRY_MODULE_PATH", as_text, "",
         "Folder of transport modules. Empty means the folder ferry beside the library."),
 };

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { MAX_THREADS = 64, MAX_STREAMS = 16 };
+enum { MAX_THREADS = 64, MAX_STREAMS = 16, AUTOMATIC_GID = 256 };
 
 /* Strings are never NULL. */
 struct settings {
@@ -14,12 +14,16 @@ struct settings {
     char *devices;
     char *token;
     char *module_path;
+    char *topology;
     uint64_t max_registration; /* 0: the device's own limit. */
     uint64_t max_operation;    /* Likewise. */
     uint64_t timeout;
     uint64_t idle_timeout;
     uint64_t threads;
     uint64_t streams;
+    uint64_t gid_index; /* AUTOMATIC_GID unless one was chosen. */
+    uint64_t traffic_class;
+    uint64_t service_level;
     uint64_t log; /* A log_level. */
 };
 

@@ -19,7 +19,8 @@
 #include "base/log.h"
 #include "base/settings.h"
 
-/* Modules are built with the library; one from another build is refused. */
+/* Modules are built with the library; one from another build is refused. Raise it whenever this
+ * file or the settings change shape. */
 #define TRANSPORT_ABI 1
 
 /* A module is a shared object that exports `const struct transport ferry_transport`. */
@@ -41,13 +42,16 @@ struct blob {
 /* A transport puts this at the start of its own struct for a device, and fills it. */
 struct device {
     char name[NAME_BYTES]; /* Empty if the transport has no named devices. */
+    char detail[160];      /* For people: what was chosen for it. */
     struct blob address;   /* Given to the peers' `route`. */
+
+    int event_fd; /* Readable when `take_events` is due. Unused without that function. */
 
     uint64_t max_registration; /* Largest chunk; 0 for no limit. */
     uint64_t max_operation;    /* Largest slice; 0 for no limit. */
     uint32_t alignment;        /* Unless 0, a slice is whole blocks of this size, or within one. */
     uint32_t key_bytes;        /* Of a chunk's key. */
-    bool needs_registration;   /* Whether local memory is out of reach unless registered. */
+    bool needs_registration;   /* If so, the engine stages local memory that is not registered. */
 
     uint32_t work_bytes;   /* Largest work. */
     uint32_t window_bytes; /* A rail is given work while it has fewer bytes than this, */
@@ -115,6 +119,9 @@ struct transport_host {
     void (*log)(enum log_level level, const char *format, ...)
         __attribute__((format(printf, 2, 3)));
 
+    /* From within `open`: a device is left out, for the reason just described. */
+    void (*skip)(const struct transport_host *host, const char *device);
+
     /*
      * For a target whose CPU carries out requests, from within `progress`. Given the work's op
      * and count and each slice's `remote` and `length` straight from the wire, checks them all and
@@ -141,6 +148,9 @@ struct transport {
      * one, or a failure that says why there is none. */
     int (*open)(const struct transport_host *host, struct device **devices, size_t capacity);
     void (*close)(struct device *device);
+
+    /* Optional. Returns whether the device's rails have been broken, as by a link going down. */
+    bool (*take_events)(struct device *device);
 
     /* Optional. Gives a handle for slices from this chunk, and a key for the peers' slices. */
     int (*register_chunk)(struct device *device, const struct chunk *chunk, void **handle,
