@@ -181,6 +181,11 @@ void loop_close(struct loop *loop)
     free(loop);
 }
 
+void loop_confine(struct loop *loop, const cpu_set_t *cpus)
+{
+    pthread_setaffinity_np(loop->thread, sizeof(*cpus), cpus);
+}
+
 void task_init(struct task *task, struct loop *loop, void (*run)(struct task *),
                void (*destroy)(struct task *))
 {

@@ -6,6 +6,7 @@
 #ifndef FERRY_BASE_LOOP_H
 #define FERRY_BASE_LOOP_H
 
+#include <sched.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -35,6 +36,9 @@ int loop_open(const char *name, uint64_t spin, struct loop **out);
 /* Runs what has been woken, then ends the thread. Every task must have finished, or finish in
  * that run. NULL is allowed. */
 void loop_close(struct loop *loop);
+
+/* Keeps the thread on these CPUs, as far as the kernel allows. */
+void loop_confine(struct loop *loop, const cpu_set_t *cpus);
 
 /* The task first runs when it is woken. */
 void task_init(struct task *task, struct loop *loop, void (*run)(struct task *),

@@ -92,3 +92,22 @@ bool parse_duration(const char *text, uint64_t *out)
     };
     return parse_scaled(text, units, 1000000000, out);
 }
+
+size_t words_next(const char **list, const char **word)
+{
+    static const char separators[] = ",; \t\r\n";
+    *word = *list + strspn(*list, separators);
+    size_t length = strcspn(*word, separators);
+    *list = *word + length;
+    return length;
+}
+
+bool words_allow(const char *list, const char *name)
+{
+    const char *word = NULL;
+    bool empty = true;
+    for (size_t length = 0; (length = words_next(&list, &word)) > 0; empty = false)
+        if (length == strlen(name) && strncasecmp(word, name, length) == 0)
+            return true;
+    return empty;
+}

@@ -143,25 +143,6 @@ const struct ferry_setting *ferry_setting_at(size_t index)
     return index < COUNT_OF(table) ? &table[index].about : NULL;
 }
 
-size_t words_next(const char **list, const char **word)
-{
-    static const char separators[] = ",; \t\r\n";
-    *word = *list + strspn(*list, separators);
-    size_t length = strcspn(*word, separators);
-    *list = *word + length;
-    return length;
-}
-
-bool words_allow(const char *list, const char *name)
-{
-    const char *word = NULL;
-    bool empty = true;
-    for (size_t length = 0; (length = words_next(&list, &word)) > 0; empty = false)
-        if (length == strlen(name) && strncasecmp(word, name, length) == 0)
-            return true;
-    return empty;
-}
-
 /* Environment files often leave a carriage return or spaces around a value. */
 static char *copy_trimmed(const char *text)
 {

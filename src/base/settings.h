@@ -2,9 +2,9 @@
 #ifndef FERRY_BASE_SETTINGS_H
 #define FERRY_BASE_SETTINGS_H
 
-#include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
+
+#include "base/parse.h"
 
 enum { MAX_THREADS = 64, MAX_STREAMS = 16, AUTOMATIC_GID = 256 };
 
@@ -32,11 +32,5 @@ struct settings {
 int settings_load(struct settings *settings, const char *const *overrides);
 
 void settings_release(struct settings *settings);
-
-/* Steps through a list such as "rdma, tcp": returns the next word's length, or 0 at the end. */
-size_t words_next(const char **list, const char **word);
-
-/* Whether the list names @p name, in any letter case. An empty list allows everything. */
-bool words_allow(const char *list, const char *name);
 
 #endif

@@ -1,7 +1,4 @@
 /* Finds the transports, built in and in modules, and opens the devices of those allowed. */
-#include <dirent.h>
-#include <dlfcn.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -20,104 +17,102 @@ struct candidate {
 };
 
 struct catalogue {
+    const struct settings *settings;
     struct candidate list[MAX_TRANSPORTS];
     size_t count;
 };
 
-static struct candidate *add_candidate(struct catalogue *catalogue, const char *name, size_t length)
+static struct candidate *add_candidate(struct catalogue *catalogue, const char *name)
 {
     struct candidate *candidate = &catalogue->list[catalogue->count++];
-    memcpy(candidate->name, name, MIN(length, NAME_BYTES - 1));
+    (void)snprintf(candidate->name, sizeof(candidate->name), "%s", name);
     return candidate;
 }
 
-static const struct candidate *find_candidate(const struct catalogue *catalogue, const char *name,
-                                              size_t length)
+static bool is_candidate(const struct catalogue *catalogue, const char *name, size_t length)
 {
     for (size_t i = 0; i < catalogue->count; i++)
         if (strlen(catalogue->list[i].name) == length &&
             strncasecmp(catalogue->list[i].name, name, length) == 0)
-            return &catalogue->list[i];
-    return NULL;
+            return true;
+    return false;
 }
 
-/* A module is never unloaded: callers hold its strings for ever. */
-static int load_module(const char *folder, struct candidate *candidate)
+static int load_transport(const struct settings *settings, struct candidate *candidate)
 {
-    char path[PATH_MAX + NAME_BYTES + 8];
-    (void)snprintf(path, sizeof(path), "%s/%s.so", folder, candidate->name);
-    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (module == NULL)
-        return fail(FERRY_E_NO_TRANSPORT, "%s", dlerror());
-    const struct transport *transport = dlsym(module, TRANSPORT_SYMBOL);
-    if (transport == NULL || transport->abi != TRANSPORT_ABI ||
-        strcmp(transport->name, candidate->name) != 0)
-        return fail(FERRY_E_NO_TRANSPORT, "%s is not a module of this build of Ferry", path);
+    const void *symbol = NULL;
+    if (module_load(settings, candidate->name, TRANSPORT_SYMBOL, &symbol) != FERRY_OK)
+        return FERRY_E_NO_TRANSPORT;
+    const struct transport *transport = symbol;
+    if (transport->abi != TRANSPORT_ABI || strcmp(transport->name, candidate->name) != 0)
+        return fail(FERRY_E_NO_TRANSPORT, "%s.so is not a module of this build of Ferry",
+                    candidate->name);
     candidate->transport = transport;
     return FERRY_OK;
 }
 
-static void default_module_folder(char folder[PATH_MAX])
-{
-    static const char anchor = 0;
-    Dl_info library = {0};
-    dladdr(&anchor, &library);
-    const char *slash = library.dli_fname == NULL ? NULL : strrchr(library.dli_fname, '/');
-    *folder = '\0';
-    if (slash != NULL)
-        (void)snprintf(folder, PATH_MAX, "%.*s/ferry", (int)(slash - library.dli_fname),
-                       library.dli_fname);
-}
-
 /* Each NAME.so is the transport NAME. One that is not allowed is not even loaded. */
-static int find_modules(const struct settings *settings, struct catalogue *catalogue)
+static void add_module(void *context, const char *name)
 {
-    char folder[PATH_MAX];
-    if (*settings->module_path != '\0')
-        (void)snprintf(folder, sizeof(folder), "%s", settings->module_path);
-    else
-        default_module_folder(folder);
-    DIR *listing = opendir(folder);
-    if (listing == NULL && *settings->module_path != '\0')
-        return fail(FERRY_E_SETTING, "FERRY_MODULE_PATH is \"%s\": %m", folder);
-    if (listing == NULL)
-        return FERRY_OK;
-    for (const struct dirent *file = NULL;
-         catalogue->count < MAX_TRANSPORTS && (file = readdir(listing)) != NULL;) {
-        size_t length = strcspn(file->d_name, ".");
-        if (strcmp(file->d_name + length, ".so") != 0 ||
-            find_candidate(catalogue, file->d_name, length) != NULL)
-            continue;
-        struct candidate *candidate = add_candidate(catalogue, file->d_name, length);
-        if (words_allow(settings->transports, candidate->name))
-            error_keep(&candidate->error, load_module(folder, candidate));
-    }
-    closedir(listing);
-    return FERRY_OK;
+    struct catalogue *catalogue = context;
+    if (catalogue->count == MAX_TRANSPORTS || strcmp(name, TOPOLOGY_MODULE) == 0 ||
+        is_candidate(catalogue, name, strlen(name)))
+        return;
+    struct candidate *candidate = add_candidate(catalogue, name);
+    if (words_allow(catalogue->settings->transports, name))
+        error_keep(&candidate->error, load_transport(catalogue->settings, candidate));
 }
 
 static int check_names(const char *allowed, const struct catalogue *catalogue)
 {
     const char *word = NULL;
     for (size_t length = 0; (length = words_next(&allowed, &word)) > 0;) {
-        if (find_candidate(catalogue, word, length) != NULL)
+        if (is_candidate(catalogue, word, length))
             continue;
         error_describe("FERRY_TRANSPORTS names \"%.*s\", but this build has only",
                        (int)MIN(length, NAME_BYTES), word);
         for (size_t i = 0; i < catalogue->count; i++)
             error_describe("%s%s %s", ferry_last_error(), i ? "," : "", catalogue->list[i].name);
-        return FERRY_E_SETTING;
+        return fail(FERRY_E_SETTING,
+                    "%s; a module is built only where its library's development files are",
+                    ferry_last_error());
     }
     return FERRY_OK;
+}
+
+static int rank_of(const struct candidate *candidate)
+{
+    return candidate->transport == NULL ? 0 : candidate->transport->rank;
 }
 
 static int by_rank(const void *one, const void *other)
 {
     const struct candidate *a = one;
     const struct candidate *b = other;
-    int difference =
-        (a->transport ? a->transport->rank : 0) - (b->transport ? b->transport->rank : 0);
-    return difference != 0 ? difference : strcmp(a->name, b->name);
+    return rank_of(a) != rank_of(b) ? rank_of(a) - rank_of(b) : strcmp(a->name, b->name);
+}
+
+/* Keeps this thread's message as the reason. */
+static void omit(struct ferry_engine *engine, const char *transport, const char *device, int status)
+{
+    /* A host that simply lacks a kind of hardware is no cause for a warning. */
+    bool demanded = *engine->settings.devices != '\0' || *engine->settings.transports != '\0';
+    log_line(demanded ? LOG_WARN : LOG_INFO, "%s %s is unavailable: %s",
+             *device != '\0' ? transport : "the transport", *device != '\0' ? device : transport,
+             ferry_last_error());
+    struct omission *omission = calloc(1, sizeof(*omission));
+    if (omission == NULL)
+        return;
+    (void)snprintf(omission->transport, NAME_BYTES, "%s", transport);
+    (void)snprintf(omission->device, NAME_BYTES, "%s", device);
+    error_keep(&omission->error, status);
+    list_append(&engine->omissions, &omission->link);
+}
+
+static void skip_device(const struct transport_host *host, const char *device)
+{
+    struct ferry_engine *engine = container_of(host, struct ferry_engine, host);
+    omit(engine, engine->opening, device, FERRY_E_NO_TRANSPORT);
 }
 
 /* Of two limits, where 0 is none. */
@@ -128,49 +123,58 @@ static uint64_t tighter(uint64_t one, uint64_t other)
 
 static int open_devices(struct ferry_engine *engine, const struct transport *transport)
 {
+    const struct settings *settings = &engine->settings;
     struct device *devices[MAX_DEVICES];
     /* One place is kept for tcp, which comes last. */
     size_t capacity = MAX_DEVICES - (transport == &tcp_transport ? 0U : 1U) - engine->adapter_count;
     if (capacity == 0)
         return fail(FERRY_E_LIMIT, "an engine has at most %d devices", MAX_DEVICES);
+    engine->opening = transport->name;
     int count = transport->open(&engine->host, devices, capacity);
     for (int i = 0; i < count; i++) {
         struct adapter *adapter = &engine->adapters[engine->adapter_count];
+        adapter->engine = engine;
         adapter->transport = transport;
         adapter->device = devices[i];
         adapter->index = engine->adapter_count++;
         adapter->max_registration =
-            tighter(devices[i]->max_registration, engine->settings.max_registration);
+            tighter(devices[i]->max_registration, settings->max_registration);
         adapter->max_operation =
-            tighter(tighter(devices[i]->max_operation, UINT32_MAX), engine->settings.max_operation);
+            tighter(tighter(devices[i]->max_operation, UINT32_MAX), settings->max_operation);
         engine->key_bytes[adapter->index] = devices[i]->key_bytes;
     }
     return MIN(count, FERRY_OK);
 }
 
+static int explain_having_none(struct ferry_engine *engine)
+{
+    error_describe("FERRY_TRANSPORTS allows only \"%s\"", engine->settings.transports);
+    /* The transports first, since the message may be cut short. */
+    for (int of_devices = 0; of_devices < 2; of_devices++)
+        list_each (omission, &engine->omissions, struct omission, link)
+            if ((*omission->device != '\0') == of_devices)
+                error_describe("%s; %s is unavailable: %s", ferry_last_error(),
+                               of_devices ? omission->device : omission->transport,
+                               omission->error.message);
+    return FERRY_E_NO_TRANSPORT;
+}
+
 static int open_allowed(struct ferry_engine *engine, struct catalogue *catalogue)
 {
-    const char *allowed = engine->settings.transports;
-    const struct candidate *missing = NULL;
     qsort(catalogue->list, catalogue->count, sizeof(catalogue->list[0]), by_rank);
     for (struct candidate *one = catalogue->list; one < catalogue->list + catalogue->count; one++) {
-        if (!words_allow(allowed, one->name))
+        if (!words_allow(engine->settings.transports, one->name))
             continue;
         if (one->transport != NULL)
             error_keep(&one->error, open_devices(engine, one->transport));
         if (one->error.status == FERRY_OK)
             continue;
-        if (one->error.status == FERRY_E_SETTING || one->error.status == FERRY_E_NO_MEMORY)
-            return fail(one->error.status, "%s", one->error.message);
-        missing = one;
-        log_line(*allowed != '\0' ? LOG_WARN : LOG_INFO, "the transport %s is unavailable: %s",
-                 one->name, one->error.message);
+        int status = fail(one->error.status, "%s", one->error.message);
+        if (status == FERRY_E_SETTING || status == FERRY_E_NO_MEMORY)
+            return status;
+        omit(engine, one->name, "", status);
     }
-    if (engine->adapter_count == 0 && missing != NULL)
-        return fail(FERRY_E_NO_TRANSPORT,
-                    "FERRY_TRANSPORTS allows only \"%s\", and %s is unavailable: %s", allowed,
-                    missing->name, missing->error.message);
-    return FERRY_OK;
+    return engine->adapter_count == 0 ? explain_having_none(engine) : FERRY_OK;
 }
 
 int adapters_open(struct ferry_engine *engine)
@@ -180,23 +184,30 @@ int adapters_open(struct ferry_engine *engine)
         .settings = &engine->settings,
         .describe = error_describe,
         .log = log_line,
+        .skip = skip_device,
         .claim = inbound_rail_claim,
         .release = inbound_rail_release,
     };
-    struct catalogue catalogue = {0};
+    list_init(&engine->omissions);
+    struct catalogue catalogue = {.settings = &engine->settings};
     for (size_t i = 0; i < COUNT_OF(built_in); i++)
-        add_candidate(&catalogue, built_in[i]->name, strlen(built_in[i]->name))->transport =
-            built_in[i];
-    int status = find_modules(&engine->settings, &catalogue);
+        add_candidate(&catalogue, built_in[i]->name)->transport = built_in[i];
+    int status = modules_list(&engine->settings, add_module, &catalogue);
     if (status == FERRY_OK)
         status = check_names(engine->settings.transports, &catalogue);
-    return status != FERRY_OK ? status : open_allowed(engine, &catalogue);
+    if (status == FERRY_OK)
+        status = open_allowed(engine, &catalogue);
+    staging_init(&engine->staging, engine->adapters, engine->adapter_count);
+    return status;
 }
 
 void adapters_close(struct ferry_engine *engine)
 {
+    staging_release(&engine->staging, engine->adapters);
     for (size_t i = engine->adapter_count; i-- > 0;)
         engine->adapters[i].transport->close(engine->adapters[i].device);
+    list_each (omission, &engine->omissions, struct omission, link)
+        free(omission);
 }
 
 const char *adapter_format(const struct adapter *adapter, char text[ADAPTER_TEXT])
@@ -205,4 +216,26 @@ const char *adapter_format(const struct adapter *adapter, char text[ADAPTER_TEXT
     (void)snprintf(text, ADAPTER_TEXT, "%s%s%s", adapter->transport->name, *device ? " " : "",
                    device);
     return text;
+}
+
+size_t ferry_engine_devices(struct ferry_engine *engine, struct ferry_device_info *devices,
+                            size_t capacity)
+{
+    size_t total = 0;
+    for (; total < engine->adapter_count; total++) {
+        const struct adapter *used = &engine->adapters[total];
+        if (total < capacity)
+            devices[total] = (struct ferry_device_info){
+                used->transport->name, used->device->name, used->device->detail, FERRY_OK, {0}};
+    }
+    list_each (skipped, &engine->omissions, struct omission, link) {
+        if (total < capacity)
+            devices[total] = (struct ferry_device_info){skipped->transport,
+                                                        skipped->device,
+                                                        skipped->error.message,
+                                                        skipped->error.status,
+                                                        {0}};
+        total++;
+    }
+    return total;
 }

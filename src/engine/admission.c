@@ -78,9 +78,14 @@ static int describe_miss(const struct region_table *regions, const struct ferry_
                 regions->count, near->length, near->base);
 }
 
-/* Narrows *devices to the peer's that hold every range. False at the first unknown address,
- * unless the table is known to be @p fresh. */
-static bool check_remote(struct ferry_batch *batch, bool fresh, uint64_t *devices)
+static void add_region(struct holders *holders, const struct region *region)
+{
+    holders->all &= region->devices;
+    holders->near |= ~region->far;
+}
+
+/* False at the first unknown address, unless the table is known to be @p fresh. */
+static bool check_remote(struct ferry_batch *batch, bool fresh, struct holders *holders)
 {
     const struct region_table *regions = &batch->session->regions;
     const struct region *region = NULL;
@@ -100,52 +105,42 @@ static bool check_remote(struct ferry_batch *batch, bool fresh, uint64_t *device
                              fail(FERRY_E_ACCESS, "the peer's region at %#" PRIx64 " is read-only",
                                   region->base));
         } else {
-            *devices &= region->devices;
+            add_region(holders, region);
         }
     }
     return true;
 }
 
-/* This engine's devices that hold all of the batch's local memory. */
-static uint64_t local_devices(const struct ferry_batch *batch)
+/* Memory that is not registered says nothing, since any device can have it staged. */
+static void find_local_holders(const struct ferry_batch *batch, struct holders *holders)
 {
     struct ferry_channel *channel = batch->peer->channel;
     const struct region *region = NULL;
-    uint64_t devices = UINT64_MAX;
     pthread_rwlock_rdlock(&channel->regions_lock);
-    for (size_t i = 0; i < batch->count && devices != 0; i++) {
-        uint64_t at = (uintptr_t)batch->entries[i].local;
-        uint64_t end = batch->results[i] == FERRY_OK ? at + batch->entries[i].length : at;
-        while (at < end && devices != 0) {
-            if (region == NULL || !region_holds(region, at, 1))
-                region = region_table_find(&channel->regions, at);
-            devices &= region == NULL || region->withdrawing ? 0 : region->devices;
-            at = region == NULL ? end : region->base + region->length;
-        }
+    for (size_t i = 0; i < batch->count; i++) {
+        uint64_t address = (uintptr_t)batch->entries[i].local;
+        if ((region == NULL || !region_holds(region, address, 1)) &&
+            (region = region_table_find(&channel->regions, address)) != NULL)
+            add_region(holders, region);
     }
     pthread_rwlock_unlock(&channel->regions_lock);
-    return devices;
 }
 
-static uint64_t usable_lanes(const struct ferry_batch *batch, uint64_t remote_devices)
+static size_t list_routes(const struct session *session, struct ferry_route *routes)
 {
-    const struct session *session = batch->session;
-    uint64_t registered = session->need_registration != 0 ? local_devices(batch) : 0;
-    uint64_t lanes = 0;
-    for (size_t i = 0; i < session->lane_count; i++) {
-        const struct lane *lane = &session->lanes[i];
-        if ((remote_devices >> lane->remote_device & 1) &&
-            (!(session->need_registration >> i & 1) || (registered >> lane->adapter->index & 1)))
-            lanes |= UINT64_C(1) << i;
-    }
-    return lanes;
+    size_t count = 0;
+    for (size_t i = 0; i < session->lane_count; i++)
+        if (count == 0 || strcmp(routes[count - 1].name, session->lanes[i].route) != 0)
+            memcpy(routes[count++].name, session->lanes[i].route, sizeof(routes->name));
+    return count;
 }
 
 static int take_snapshot(const struct session *session, struct ferry_peer_info **out)
 {
     size_t count = session->regions.count;
     struct ferry_peer_info *info =
-        calloc(1, sizeof(*info) + count * sizeof(struct ferry_region_info));
+        calloc(1, sizeof(*info) + count * sizeof(struct ferry_region_info) +
+                      session->lane_count * sizeof(struct ferry_route));
     if (info == NULL)
         return fail_no_memory();
     struct ferry_region_info *regions = (void *)(info + 1);
@@ -156,7 +151,9 @@ static int take_snapshot(const struct session *session, struct ferry_peer_info *
         regions[i].access = region->access;
         memcpy(regions[i].name, region->name, sizeof(regions[i].name));
     }
-    *info = (struct ferry_peer_info){session->remote_id, count, regions};
+    struct ferry_route *routes = (void *)(regions + count);
+    *info = (struct ferry_peer_info){session->remote_id, count, regions,
+                                     list_routes(session, routes), routes};
     *out = info;
     return FERRY_OK;
 }
@@ -170,15 +167,21 @@ static int try_bind(struct ferry_batch *batch, bool fresh)
                     "it is engine %016" PRIx64 ", not %016" PRIx64
                     ": it has restarted, and its addresses may have changed",
                     session->remote_id, batch->peer_id);
-    uint64_t remote_devices = UINT64_MAX;
+    struct holders local = {UINT64_MAX, 0};
+    struct holders remote = local;
     bool probe = batch->count == 0 && batch->notification == NULL;
-    if ((probe && !fresh) || !check_remote(batch, fresh, &remote_devices))
+    if ((probe && !fresh) || !check_remote(batch, fresh, &remote))
         return FERRY_PENDING;
     batch->horizon = session->announcements;
-    batch->lanes = usable_lanes(batch, remote_devices);
-    if (batch->lanes == 0)
-        return fail(FERRY_E_NO_TRANSPORT, "no allowed transport reaches all of the batch's memory; "
-                                          "register the local memory, or allow tcp");
+    if (session->has_nics)
+        find_local_holders(batch, &local);
+    lanes_route(session, &local, &remote, batch->route, &batch->routing);
+    if (batch->routing.allowed == 0 && batch->route != NULL)
+        return fail(FERRY_E_NO_TRANSPORT, "no route named \"%s\" reaches the batch's memory",
+                    batch->route);
+    if (batch->routing.allowed == 0)
+        return fail(FERRY_E_NO_TRANSPORT, "no pair of devices holds all of the batch's memory; "
+                                          "check FERRY_TOPOLOGY, or allow tcp");
     return batch->wants_info ? take_snapshot(session, &batch->info) : FERRY_OK;
 }
 

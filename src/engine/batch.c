@@ -61,8 +61,9 @@ int batch_new(struct ferry_peer *peer, const struct ferry_entry *entries, size_t
     if (status != FERRY_OK)
         return status;
     size_t copied = options->flags & FERRY_BORROW_ENTRIES ? 0 : count * sizeof(*entries);
+    size_t route_size = options->route == NULL ? 0 : strlen(options->route) + 1;
     struct ferry_batch *batch =
-        malloc(sizeof(*batch) + copied + options->notification_length + count);
+        malloc(sizeof(*batch) + copied + options->notification_length + count + route_size);
     if (batch == NULL)
         return fail_no_memory();
     char *extra = (char *)(batch + 1);
@@ -83,6 +84,8 @@ int batch_new(struct ferry_peer *peer, const struct ferry_entry *entries, size_t
     if (options->notification != NULL)
         batch->notification =
             memcpy(extra + copied, options->notification, options->notification_length);
+    if (options->route != NULL)
+        batch->route = memcpy(batch->results + count, options->route, route_size);
     list_init(&batch->stage_link);
     list_init(&batch->retries);
     list_init(&batch->watches);

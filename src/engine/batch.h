@@ -9,6 +9,18 @@
 
 enum { PRIORITIES = 3 };
 
+/* A bit for each of a session's lanes: enough for every pair of ten NICs at each end. */
+typedef __uint128_t lane_set;
+enum { MAX_LANES = 128 };
+
+/* Which lanes a batch may take. */
+struct routing {
+    lane_set allowed;
+    lane_set near_both, near_one; /* By how many of their ends are near its memory. */
+    lane_set preferred;           /* The choice while nothing has failed, */
+    lane_set chosen, failed;      /* and while these have. */
+};
+
 /* Each stage but the last is a list of the session's. */
 enum stage {
     STAGE_UNBOUND,    /* The session is not established yet. */
@@ -29,6 +41,7 @@ struct ferry_batch {
     const void *notification;
     size_t notification_length;
     uint64_t peer_id;
+    const char *route;
     uint64_t timeout, deadline;
     unsigned queue; /* By priority: 0 goes first. */
     bool wants_info;
@@ -45,7 +58,7 @@ struct ferry_batch {
     enum stage stage;
     uint64_t request; /* That it awaits the answer to. */
     uint64_t horizon;
-    uint64_t lanes;      /* Those that can reach all of its memory. */
+    struct routing routing;
     struct span fresh;   /* Not cut yet. */
     struct list retries; /* Flights that came back unfinished. */
     size_t flights;      /* On rails. */

@@ -13,6 +13,7 @@ static const char *const engine_names[ENGINE_COUNTERS] = {
     [RAIL_FAILURES] = "rail_failures",
     [RETRIED_BYTES] = "retried_bytes",
     [FALLBACKS] = "fallbacks",
+    [STAGED_BYTES] = "staged_bytes",
 };
 
 static const char *const adapter_names[ADAPTER_COUNTERS] = {

@@ -20,6 +20,7 @@ enum engine_counter {
     RAIL_FAILURES,
     RETRIED_BYTES,
     FALLBACKS,
+    STAGED_BYTES,
     ENGINE_COUNTERS
 };
 

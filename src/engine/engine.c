@@ -16,10 +16,15 @@ const char *ferry_version(void)
     return FERRY_RELEASE;
 }
 
-struct loop *engine_next_worker(struct ferry_engine *engine)
+struct loop *engine_next_worker(struct ferry_engine *engine, const struct adapter *adapter)
 {
     size_t turn = atomic_fetch_add_explicit(&engine->next_worker, 1, memory_order_relaxed);
-    return engine->workers[turn % engine->settings.threads];
+    uint64_t near = adapter->workers;
+    if (near == 0)
+        return engine->workers[turn % engine->settings.threads];
+    for (turn %= (size_t)__builtin_popcountll(near); turn > 0; turn--)
+        near &= near - 1;
+    return engine->workers[__builtin_ctzll(near)];
 }
 
 static int start(struct ferry_engine *engine, const char *address)
@@ -29,6 +34,10 @@ static int start(struct ferry_engine *engine, const char *address)
         status = loop_open("ferry-control", 0, &engine->control);
     for (size_t i = 0; i < engine->settings.threads && status == FERRY_OK; i++)
         status = loop_open("ferry-worker", WORKER_SPIN, &engine->workers[i]);
+    if (status == FERRY_OK)
+        status = placement_open(engine);
+    if (status == FERRY_OK)
+        device_events_start(engine);
     if (status == FERRY_OK)
         status = ferry_channel_open(engine, "", &engine->default_channel);
     if (status == FERRY_OK)
@@ -56,6 +65,7 @@ int ferry_engine_open(const struct ferry_engine_options *options, struct ferry_e
         random_fill(&engine->id, sizeof(engine->id));
     engine->generation = process_generation();
     pthread_mutex_init(&engine->lock, NULL);
+    pthread_mutex_init(&engine->placement.lock, NULL);
     condition_init(&engine->changed);
     list_init(&engine->channels);
     list_init(&engine->listeners);
@@ -82,6 +92,7 @@ void ferry_engine_stop(struct ferry_engine *engine)
     if (first) {
         engine->state = ENGINE_STOPPING;
         listeners_stop(engine);
+        device_events_stop(engine);
     }
     while (!first && engine->state != ENGINE_STOPPED)
         condition_wait(&engine->changed, &engine->lock, NEVER);
@@ -109,6 +120,7 @@ void ferry_engine_close(struct ferry_engine *engine)
     ferry_engine_stop(engine);
     list_each (channel, &engine->channels, struct ferry_channel, link)
         channel_free(channel);
+    placement_close(engine);
     adapters_close(engine);
     settings_release(&engine->settings);
     pthread_cond_destroy(&engine->changed);

@@ -17,15 +17,35 @@
 #include "engine/counters.h"
 #include "engine/inbox.h"
 #include "engine/region.h"
+#include "engine/staging.h"
+#include "topology/topology.h"
 
 /* A device with its transport, and the limits that the settings leave it. */
 struct adapter {
+    struct ferry_engine *engine;
     const struct transport *transport;
     struct device *device;
     size_t index;
     uint64_t max_registration; /* 0 for no limit. */
     uint64_t max_operation;    /* Never 0. */
+    uint64_t workers;          /* Those on its NUMA node; 0 if any will do. */
+    struct task events;        /* On the control thread, if it is `watched`. */
+    bool watched;
     counter counters[ADAPTER_COUNTERS];
+};
+
+/* A transport or device that is not used. */
+struct omission {
+    struct list link;
+    char transport[NAME_BYTES], device[NAME_BYTES];
+    struct error error;
+};
+
+struct placement {
+    pthread_mutex_t lock; /* Until one of the last two is set. */
+    const struct topology_module *module;
+    struct topology *topology;
+    struct error error;
 };
 
 struct ferry_engine {
@@ -38,7 +58,12 @@ struct ferry_engine {
     struct adapter adapters[MAX_DEVICES]; /* The preferred first. */
     uint32_t key_bytes[MAX_DEVICES];
     size_t adapter_count;
+    struct list omissions;
+    const char *opening; /* The transport whose `open` is running. */
     struct ferry_channel *default_channel;
+
+    struct placement placement;
+    struct staging staging;
 
     /* Until it is stopped. */
     struct loop *control;
@@ -82,8 +107,16 @@ struct ferry_channel {
     struct region_table regions;
 };
 
-/* Workers take turns. */
-struct loop *engine_next_worker(struct ferry_engine *engine);
+/* The workers near the adapter take turns. */
+struct loop *engine_next_worker(struct ferry_engine *engine, const struct adapter *adapter);
+
+/* Loads the module NAME.so, for good, and finds a symbol in it. */
+int module_load(const struct settings *settings, const char *name, const char *symbol,
+                const void **out);
+
+/* Calls @p found with the name of each module. */
+int modules_list(const struct settings *settings, void (*found)(void *context, const char *name),
+                 void *context);
 
 /* Opens the allowed transports, built in and from modules. Close them even after a failure. */
 int adapters_open(struct ferry_engine *engine);
@@ -92,6 +125,22 @@ void adapters_close(struct ferry_engine *engine);
 /* "tcp", or "rdma mlx5_0". */
 enum { ADAPTER_TEXT = 2 * NAME_BYTES };
 const char *adapter_format(const struct adapter *adapter, char text[ADAPTER_TEXT]);
+
+/* Start once the control thread runs. Stop as for listeners_stop(). */
+void device_events_start(struct ferry_engine *engine);
+void device_events_stop(struct ferry_engine *engine);
+
+/* Surveys the machine if it has NICs, once the workers run. Close it even after a failure. */
+int placement_open(struct ferry_engine *engine);
+void placement_close(struct ferry_engine *engine);
+
+/* Marks the NICs that are far from a registered region, and takes it off those not to be used. */
+void placement_apply(const struct ferry_engine *engine, struct region *region,
+                     const char *location);
+
+/* With every device. After a failure, deregister. Neither needs a lock. */
+int chunks_register(const struct ferry_engine *engine, struct region *region);
+void chunks_deregister(const struct ferry_engine *engine, struct region *region, uint64_t devices);
 
 /* Binds the engine's sockets and starts accepting. */
 int listeners_open(struct ferry_engine *engine, const char *address);

@@ -69,6 +69,10 @@ bool inbound_rail_attach(struct ferry_engine *engine, const struct ticket *ticke
 #define ALL_RAILS 0
 void inbound_rails_close(struct inbound *session, uint64_t id);
 
+/* Closes the rails of a device that has failed, and tells the initiator, which cannot see it. */
+void inbound_rails_break(struct inbound *session, const struct adapter *adapter,
+                         const struct error *cause);
+
 /* With the regions' write lock too. Closes the rails that still hold a claim on the region, and
  * counts them in the channel's `withdrawing`. */
 void inbound_rails_evict(struct inbound *session, const struct region *region);

@@ -5,8 +5,7 @@
 #include "base/socket.h"
 #include "engine/inbound.h"
 
-/* A session's lanes may each have one rail closing and one opening. */
-enum { MAX_SESSION_RAILS = 2 * MAX_LANES, MAX_ENGINE_RAILS = 8 * FERRY_MAX_SESSIONS };
+enum { MAX_SESSION_RAILS = 128, MAX_ENGINE_RAILS = 8 * FERRY_MAX_SESSIONS };
 
 struct inbound_rail {
     struct task task; /* On a worker. */
@@ -53,6 +52,8 @@ static int grant(const struct inbound_rail *self, struct work *work)
         if (work->op != FERRY_READ && region->access != FERRY_READ_WRITE)
             return refuse_slice(slice, FERRY_E_ACCESS, "which are read-only");
         const struct layout *layout = &region->layouts[self->adapter->index];
+        if (layout->count == 0)
+            return refuse_slice(slice, FERRY_E_RANGE, "which this device does not hold");
         uint64_t chunk = layout_chunk_at(layout, slice->remote);
         if (slice->length > self->adapter->max_operation ||
             chunk != layout_chunk_at(layout, slice->remote + slice->length - 1))
@@ -112,7 +113,7 @@ static int serve(struct inbound_rail *self)
 {
     const struct transport *transport = self->adapter->transport;
     if (!self->connected) {
-        if (transport->socket != RAIL_NO_SOCKET && self->socket < 0)
+        if (self->socket < 0)
             return FERRY_OK;
         int status = transport->connect(self->rail, &self->introduction, self->socket);
         if (status != FERRY_OK)
@@ -177,11 +178,19 @@ int inbound_rail_open(struct inbound *session, uint64_t id, struct adapter *adap
     }
     self->rail->owner = self;
     list_init(&self->rail->finished);
+    /* Before the answer goes, or the initiator's first packets would find nobody there. */
+    self->connected = adapter->transport->socket == RAIL_NO_SOCKET;
+    if (self->connected &&
+        (status = adapter->transport->connect(self->rail, theirs, -1)) != FERRY_OK) {
+        adapter->transport->close_rail(self->rail);
+        free(self);
+        return status;
+    }
     list_init(&self->claims);
     list_init(&self->unattached_link);
     random_fill(self->ticket.bytes, TICKET_BYTES);
     *ticket = self->ticket;
-    task_init(&self->task, engine_next_worker(engine), run, destroy);
+    task_init(&self->task, engine_next_worker(engine, adapter), run, destroy);
     list_append(&session->rails, &self->link);
     session->rail_count++;
     engine->inbound_rail_count++;
@@ -213,6 +222,21 @@ void inbound_rails_close(struct inbound *session, uint64_t id)
     list_each (self, &session->rails, struct inbound_rail, link)
         if (id == ALL_RAILS || self->id == id)
             begin_closing(self);
+}
+
+void inbound_rails_break(struct inbound *session, const struct adapter *adapter,
+                         const struct error *cause)
+{
+    list_each (self, &session->rails, struct inbound_rail, link) {
+        if (self->adapter != adapter || self->closing)
+            continue;
+        begin_closing(self);
+        struct buffer *out = mailbox_compose(&session->mailbox, MESSAGE_RAIL_LOST);
+        put_u64(out, self->id);
+        put_status(out, fail(cause->status, "%s", cause->message));
+        mailbox_post(&session->mailbox);
+        mailbox_push(&session->mailbox, &session->task);
+    }
 }
 
 static bool may_touch(struct inbound_rail *self, const struct region *region)

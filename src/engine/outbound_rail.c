@@ -11,6 +11,8 @@
 /* A caller polls for its small batch this long: a few round trips of a data-centre network. */
 #define DRIVE_LIMIT (200 * MICROSECOND)
 
+#define STAGING_RETRY MILLISECOND
+
 static const struct transport *transport_of(const struct outbound_rail *self)
 {
     return self->lane->adapter->transport;
@@ -18,10 +20,31 @@ static const struct transport *transport_of(const struct outbound_rail *self)
 
 void outbound_rail_stop(struct outbound_rail *self, int status)
 {
-    if (self->stop == FERRY_OK)
-        self->stop = status;
+    error_keep(&self->stop, status);
     self->session->ready &= ~lane_bit(self->session, self->lane);
     task_wake(&self->task);
+}
+
+/* Before the peer's lock is taken for finish_works(), since this moves bytes. */
+static void unload_finished(struct outbound_rail *self)
+{
+    list_each (flight, &self->rail->finished, struct flight, work.link)
+        if (flight->bounce != NULL)
+            bounce_unload(flight->bounce, &flight->work);
+}
+
+static int post_works(struct outbound_rail *self, struct list *works)
+{
+    for (struct flight *flight = NULL;
+         (flight = list_pop(works, struct flight, work.link)) != NULL;) {
+        int status = flight->bounce == NULL
+                         ? FERRY_OK
+                         : bounce_load(flight->bounce, self->lane->adapter, &flight->work);
+        if (status != FERRY_OK)
+            return status;
+        transport_of(self)->post(self->rail, &flight->work);
+    }
+    return RAIL_AGAIN;
 }
 
 static void finish_works(struct outbound_rail *self)
@@ -37,14 +60,18 @@ static int exchange(struct outbound_rail *self)
     struct session *session = self->session;
     struct list works;
     list_init(&works);
+    unload_finished(self);
     pthread_mutex_lock(&session->peer->lock);
     finish_works(self);
-    if (self->phase == RAIL_CONNECTED && self->rail->ready && self->stop == FERRY_OK) {
+    if (self->phase == RAIL_CONNECTED && self->rail->ready && self->stop.status == FERRY_OK) {
         self->phase = RAIL_READY;
         lane_set_ready(session, self->lane);
     }
+    self->starved = false;
     if (self->phase == RAIL_READY)
         scheduler_fill(self, &works);
+    if (self->starved && self->flight_count == 0)
+        task_wake_at(&self->task, clock_now() + STAGING_RETRY);
     if (self->phase == RAIL_ASKING && self->answered) {
         self->phase = RAIL_DIALLING;
         self->rail->moved = true;
@@ -52,15 +79,11 @@ static int exchange(struct outbound_rail *self)
     /* The wait for progress starts with the first flight. */
     self->rail->moved |= !self->busy && self->flight_count > 0;
     self->busy = self->flight_count > 0;
-    int status = self->stop;
-    if (status != FERRY_OK && status != FERRY_E_CANCELLED)
-        error_describe("%s", session->trouble.message);
+    int status = self->stop.status;
+    if (status != FERRY_OK)
+        error_describe("%s", self->stop.message);
     pthread_mutex_unlock(&session->peer->lock);
-    if (status != FERRY_OK || list_empty(&works))
-        return status;
-    for (struct work *work = NULL; (work = list_pop(&works, struct work, link)) != NULL;)
-        transport_of(self)->post(self->rail, work);
-    return RAIL_AGAIN;
+    return status != FERRY_OK || list_empty(&works) ? status : post_works(self, &works);
 }
 
 /* The ticket is all that is sent on a new socket, so it goes whole or not at all. */
@@ -109,19 +132,23 @@ static int step(struct outbound_rail *self)
     return exchanged != FERRY_OK ? exchanged : status;
 }
 
-static int check_stall(struct outbound_rail *self)
+/* A rail that has work must make progress. One that has had none for long gives its place up. */
+static int check_time(struct outbound_rail *self)
 {
     /* While it asks, the session's connection has the deadline. */
-    if (self->phase == RAIL_ASKING || (self->phase == RAIL_READY && !self->busy))
+    if (self->phase == RAIL_ASKING)
         return FERRY_OK;
-    uint64_t limit = self->lane->adapter->device->stall_ns;
+    bool idle = self->phase == RAIL_READY && !self->busy;
+    uint64_t limit =
+        idle ? self->session->engine->settings.idle_timeout : self->lane->adapter->device->stall_ns;
     uint64_t now = clock_now();
     if (self->rail->moved)
         self->moved_at = now;
     self->rail->moved = false;
     if (now - self->moved_at >= limit)
-        return fail(FERRY_E_TIMEOUT, "nothing moved for %" PRIu64 " ms", limit / MILLISECOND);
-    task_wake_at(&self->task, self->moved_at + limit);
+        return fail(idle ? FERRY_E_CANCELLED : FERRY_E_TIMEOUT, "nothing moved for %" PRIu64 " ms",
+                    limit / MILLISECOND);
+    task_wake_at(&self->task, clock_add(self->moved_at, limit));
     return FERRY_OK;
 }
 
@@ -142,9 +169,10 @@ static void close_rail(struct outbound_rail *self, int status)
     struct session *session = self->session;
     struct error error = {0};
     error_keep(&error, status);
+    unload_finished(self);
     pthread_mutex_lock(&session->peer->lock);
-    finish_works(self);
     outbound_rail_stop(self, status);
+    finish_works(self);
     pthread_mutex_unlock(&session->peer->lock);
 
     task_watch(&self->task, -1, 0);
@@ -153,14 +181,13 @@ static void close_rail(struct outbound_rail *self, int status)
 
     pthread_mutex_lock(&session->peer->lock);
     send_fence(self);
-    bool path_failed = self->stop != FERRY_E_CANCELLED;
+    bool path_failed = self->stop.status != FERRY_E_CANCELLED;
     list_each (flight, &self->flights, struct flight, link) {
         path_failed &= !flight->work.at_fault;
         scheduler_take_back(self, flight, &error);
     }
     lane_set_closed(session, self->lane,
                     path_failed ? fail(error.status, "%s", error.message) : FERRY_OK);
-    scheduler_stir(session);
     task_finish(&self->task);
     pthread_mutex_unlock(&session->peer->lock);
 }
@@ -171,7 +198,7 @@ static void settle(struct outbound_rail *self, int status)
     if (status == RAIL_AGAIN)
         task_wake(&self->task);
     if (status >= 0)
-        status = check_stall(self);
+        status = check_time(self);
     if (status == FERRY_OK && self->phase >= RAIL_CONNECTED)
         status = task_watch(&self->task, self->rail->fd, self->rail->events);
     else if (status == FERRY_OK)
@@ -237,7 +264,7 @@ int outbound_rail_open(struct session *session, struct lane *lane)
     self->rail->owner = self;
     list_init(&self->rail->finished);
     list_init(&self->flights);
-    task_init(&self->task, engine_next_worker(session->engine), run, destroy);
+    task_init(&self->task, engine_next_worker(session->engine, lane->adapter), run, destroy);
     lane->rail = self;
     session->rail_count++;
     count_up(&lane->adapter->counters[RAILS_OPEN], 1);

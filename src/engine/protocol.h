@@ -35,6 +35,7 @@ enum message_type {
     MESSAGE_FENCED = 34,
     MESSAGE_REGION = 35,
     MESSAGE_DROP = 36,
+    MESSAGE_RAIL_LOST = 37,
 };
 
 enum {
@@ -47,8 +48,6 @@ enum {
     LARGEST_REQUEST = FERRY_MAX_NOTIFICATION + 64,
     LARGEST_ANNOUNCEMENT = 64 << 20,
     LARGEST_TABLE = 256 << 20, /* The footprint of one channel's regions. */
-
-    MAX_LANES = 64, /* Rails that an initiator uses at once in a session. */
 };
 
 /* How long a connection may keep the other end waiting for the next step or an acknowledgement. */

@@ -7,6 +7,9 @@
 #include "base/error.h"
 #include "engine/protocol.h"
 
+/* How a device holds a region, as announced. */
+enum { ABSENT, NEAR, FAR };
+
 struct region *region_new(uint64_t base, uint64_t length, size_t layout_count)
 {
     size_t size = sizeof(struct region) + layout_count * sizeof(struct layout);
@@ -78,7 +81,7 @@ void region_encode(const struct region *region, const uint32_t *key_bytes, struc
     put_text(message, region->name);
     for (size_t i = 0; i < region->layout_count; i++) {
         const struct layout *layout = &region->layouts[i];
-        put_u8(message, layout->count > 0);
+        put_u8(message, layout->count == 0 ? ABSENT : (region->far >> i & 1 ? FAR : NEAR));
         if (layout->count == 0)
             continue;
         put_u64(message, layout->anchor);
@@ -95,8 +98,10 @@ static int malformed(void)
 static int decode_layout(struct reader *message, struct region *region, size_t device,
                          uint32_t key_bytes)
 {
-    if (get_u8(message) == 0)
+    uint8_t holding = get_u8(message);
+    if (holding == ABSENT)
         return FERRY_OK;
+    region->far |= (uint64_t)(holding != NEAR) << device;
     uint64_t anchor = get_u64(message);
     uint64_t chunk_bytes = get_u64(message);
     if (anchor > region->base || (chunk_bytes != 0 && region->base - anchor >= chunk_bytes))

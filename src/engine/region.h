@@ -6,7 +6,7 @@
 #include "transport/transport.h"
 
 /* How one device holds a region: in `count` chunks, with seams every `chunk_bytes` from `anchor`.
- * The anchor is the start of the region's first page, so that every seam is between pages. */
+ * The anchor is at or below the region's base. */
 struct layout {
     uint64_t anchor;
     uint64_t chunk_bytes;
@@ -20,6 +20,7 @@ struct region {
     enum ferry_access access;
     char name[FERRY_MAX_NAME + 1];
     uint64_t devices; /* A bit for each layout that has chunks. */
+    uint64_t far;     /* Those of them to use only when the others fail. */
     size_t footprint; /* Memory that a peer's copy takes; more than its announcement does. */
 
     /* This engine's. */

@@ -45,66 +45,11 @@ static int check_memory(void *base, uint64_t length, uint64_t access)
     return FERRY_OK;
 }
 
-static void deregister_chunks(const struct adapter *adapter, struct layout *layout, uint64_t count)
-{
-    for (uint64_t i = 0; layout->handles != NULL && i < count; i++)
-        adapter->transport->deregister_chunk(adapter->device, layout->handles[i]);
-    free(layout->handles);
-    layout->handles = NULL;
-}
-
 static void release_region(struct ferry_engine *engine, struct region *region)
 {
-    for (size_t i = 0; i < region->layout_count; i++)
-        deregister_chunks(&engine->adapters[i], &region->layouts[i], region->layouts[i].count);
+    chunks_deregister(engine, region, UINT64_MAX);
     allocation_unpin(region->allocation);
     region_free(region);
-}
-
-static struct chunk chunk_of(const struct region *region, const struct layout *layout,
-                             uint64_t index)
-{
-    struct extent extent = region_chunk(region, layout, index);
-    struct chunk chunk = {.base = region->memory + (extent.start - region->base),
-                          .length = extent.end - extent.start,
-                          .access = region->access,
-                          .fd = -1};
-    if (region->allocation != NULL) {
-        chunk.fd = region->allocation->fd;
-        chunk.fd_offset = extent.start - (uintptr_t)region->allocation->base;
-    }
-    return chunk;
-}
-
-static int register_chunks(const struct adapter *adapter, struct region *region)
-{
-    const struct transport *transport = adapter->transport;
-    uint32_t key_bytes = adapter->device->key_bytes;
-    uint64_t page = (uint64_t)getpagesize();
-    if (region->allocation != NULL && region->allocation->page_bytes <= adapter->max_registration)
-        page = region->allocation->page_bytes;
-    int status = region_lay_out(region, adapter->index, region->base / page * page,
-                                adapter->max_registration / page * page, key_bytes);
-    if (status != FERRY_OK || transport->register_chunk == NULL)
-        return status;
-    struct layout *layout = &region->layouts[adapter->index];
-    layout->handles = calloc(layout->count, sizeof(void *));
-    if (layout->handles == NULL)
-        return fail_no_memory();
-    for (uint64_t i = 0; i < layout->count; i++) {
-        struct chunk chunk = chunk_of(region, layout, i);
-        status = transport->register_chunk(adapter->device, &chunk, &layout->handles[i],
-                                           key_bytes == 0 ? NULL : layout->keys + i * key_bytes);
-        if (status != FERRY_OK) {
-            char name[ADAPTER_TEXT];
-            error_describe("cannot register %" PRIu64 " bytes at %p with %s: %s", region->length,
-                           (void *)region->memory, adapter_format(adapter, name),
-                           ferry_last_error());
-            deregister_chunks(adapter, layout, i);
-            return status;
-        }
-    }
-    return FERRY_OK;
 }
 
 static int publish(struct ferry_channel *channel, struct region *region)
@@ -152,9 +97,9 @@ int ferry_register(struct ferry_channel *channel, void *base, uint64_t length,
     region->access = (enum ferry_access)chosen.access;
     region->allocation = allocation_pin(base, length);
     (void)snprintf(region->name, sizeof(region->name), "%s", chosen.name ? chosen.name : "");
-    for (size_t i = 0; i < engine->adapter_count && status == FERRY_OK; i++)
-        status = register_chunks(&engine->adapters[i], region);
+    status = chunks_register(engine, region);
     if (status == FERRY_OK) {
+        placement_apply(engine, region, chosen.location);
         pthread_mutex_lock(&engine->lock);
         status = publish(channel, region);
         pthread_mutex_unlock(&engine->lock);

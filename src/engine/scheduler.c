@@ -8,21 +8,21 @@
 /* Up to this size, waking a worker and being woken by it takes about as long as the copy. */
 enum { LARGEST_DRIVEN_BATCH = 256 << 10 };
 
-static struct outbound_rail *least_loaded(const struct session *session, uint64_t lanes)
+static struct outbound_rail *least_loaded(const struct session *session, lane_set lanes)
 {
     struct outbound_rail *best = NULL;
     for (; lanes != 0; lanes &= lanes - 1) {
-        struct outbound_rail *rail = session->lanes[__builtin_ctzll(lanes)].rail;
+        struct outbound_rail *rail = first_lane(session, lanes)->rail;
         if (best == NULL || rail->flight_bytes < best->flight_bytes)
             best = rail;
     }
     return best;
 }
 
-static struct outbound_rail *borrow_idle(const struct session *session, uint64_t lanes)
+static struct outbound_rail *borrow_idle(const struct session *session, lane_set lanes)
 {
     for (; lanes != 0; lanes &= lanes - 1) {
-        struct outbound_rail *rail = session->lanes[__builtin_ctzll(lanes)].rail;
+        struct outbound_rail *rail = first_lane(session, lanes)->rail;
         if (rail->flight_count == 0 && task_borrow(&rail->task))
             return rail;
     }
@@ -34,8 +34,8 @@ struct outbound_rail *scheduler_start(struct ferry_batch *batch, bool may_drive)
     struct session *session = batch->session;
     if (session == NULL || batch->stage != STAGE_MOVING)
         return NULL;
-    uint64_t wanted = lanes_for(session, batch);
-    uint64_t lanes = wanted & session->ready;
+    lane_set wanted = lanes_for(session, &batch->routing);
+    lane_set lanes = wanted & session->ready;
     if (lanes != wanted)
         task_wake(&session->task);
     struct outbound_rail *rail = NULL;
@@ -58,8 +58,8 @@ void scheduler_stir(struct session *session)
     bool waiting = false;
     for (size_t i = 0; i < PRIORITIES; i++)
         waiting |= !list_empty(&session->moving[i]);
-    for (uint64_t lanes = waiting ? session->ready : 0; lanes != 0; lanes &= lanes - 1)
-        task_wake(&session->lanes[__builtin_ctzll(lanes)].rail->task);
+    for (lane_set lanes = waiting ? session->ready : 0; lanes != 0; lanes &= lanes - 1)
+        task_wake(&first_lane(session, lanes)->rail->task);
 }
 
 /* Writes that were given up may still land, until the target has fenced their rail. */
@@ -143,7 +143,26 @@ static struct flight *next_retry(struct ferry_batch *batch)
     return NULL;
 }
 
-static void cut(const struct lane *lane, struct span *span, struct flight *flight)
+/* For local memory that the device does not hold. FERRY_PENDING if the pool is used up. */
+static int cut_staged(struct slicer slicer, struct span *span, struct flight *flight)
+{
+    struct staging *staging = &flight->batch->session->engine->staging;
+    int status = staging_take(staging, &flight->bounce);
+    if (status != FERRY_OK)
+        return status;
+    struct device through_pool = *slicer.device;
+    through_pool.needs_registration = false;
+    through_pool.work_bytes = staging->bounce_bytes;
+    slicer.device = &through_pool;
+    slicer_cut(&slicer, span, &flight->work);
+    if (flight->work.count == 0) {
+        staging_give(staging, flight->bounce);
+        flight->bounce = NULL;
+    }
+    return FERRY_OK;
+}
+
+static int cut(const struct lane *lane, struct span *span, struct flight *flight)
 {
     struct ferry_batch *batch = flight->batch;
     struct ferry_channel *channel = batch->peer->channel;
@@ -161,9 +180,14 @@ static void cut(const struct lane *lane, struct span *span, struct flight *fligh
     struct span part = *span;
     if (flight->suspect && part.to.entry > part.from.entry)
         part.to = (struct cursor){part.from.entry + 1, 0};
+    int status = FERRY_OK;
     pthread_rwlock_rdlock(&channel->regions_lock);
     slicer_cut(&slicer, &part, &flight->work);
+    if (flight->work.count == 0 && slicer.device->needs_registration)
+        status = cut_staged(slicer, &part, flight);
     pthread_rwlock_unlock(&channel->regions_lock);
+    if (status != FERRY_OK)
+        return status;
     /* Trimming may have run past the end, into bytes that are another flight's. */
     flight->span = (struct span){span->from, span_empty(&part) ? part.to : part.from};
     span->from = flight->span.to;
@@ -172,6 +196,7 @@ static void cut(const struct lane *lane, struct span *span, struct flight *fligh
             batch, flight->span.from.entry,
             fail(FERRY_E_WITHDRAWN, "its region was unregistered during the transfer"));
     span_trim(span, batch->entries, batch->results);
+    return FERRY_OK;
 }
 
 /* Gives the rail one work of the batch. False if the batch has nothing that may start. The batch
@@ -194,10 +219,19 @@ static bool serve(struct outbound_rail *rail, struct ferry_batch *batch, struct 
     flight->fence = 0;
     flight->suspect = retry != NULL && retry->suspect;
     flight->dropped = NULL;
+    flight->bounce = NULL;
     flight->work.path = rail->lane->adapter->transport->name;
     flight->work.fallback = NULL;
     flight->work.at_fault = false;
-    cut(rail->lane, retry != NULL ? &retry->span : &batch->fresh, flight);
+    int status = cut(rail->lane, retry != NULL ? &retry->span : &batch->fresh, flight);
+    if (status != FERRY_OK) {
+        list_append(&session->spare_flights, &flight->link);
+        if (status == FERRY_PENDING)
+            rail->starved = true;
+        else
+            scheduler_abort(batch, status);
+        return false;
+    }
     if (retry != NULL && span_empty(&retry->span))
         drop_retry(session, retry);
     if (flight->work.count == 0) {
@@ -216,9 +250,9 @@ static bool serve(struct outbound_rail *rail, struct ferry_batch *batch, struct 
 
 static bool serve_one(struct outbound_rail *rail, struct list *queue, struct list *works)
 {
-    uint64_t lane = lane_bit(rail->session, rail->lane);
+    lane_set lane = lane_bit(rail->session, rail->lane);
     list_each (batch, queue, struct ferry_batch, stage_link)
-        if ((lanes_for(rail->session, batch) & lane) && serve(rail, batch, works))
+        if ((lanes_for(rail->session, &batch->routing) & lane) && serve(rail, batch, works))
             return true;
     return false;
 }
@@ -230,7 +264,8 @@ void scheduler_fill(struct outbound_rail *rail, struct list *works)
         /* Urgent work does not wait for bulk work to leave the window. */
         uint64_t scale = queue == 0 ? 2 : 1;
         do {
-            if (rail->stop != FERRY_OK || rail->flight_count >= scale * device->window_works ||
+            if (rail->stop.status != FERRY_OK ||
+                rail->flight_count >= scale * device->window_works ||
                 rail->flight_bytes >= scale * device->window_bytes)
                 return;
         } while (serve_one(rail, &rail->session->moving[queue], works));
@@ -243,6 +278,7 @@ static void leave_rail(struct outbound_rail *rail, struct flight *flight, struct
     rail->flight_count--;
     rail->flight_bytes -= flight->work.bytes;
     flight->batch->flights--;
+    staging_give(&rail->session->engine->staging, flight->bounce);
     if (flight->dropped != NULL && --flight->dropped->flights == 0)
         session_acknowledge_drops(rail->session);
 }
@@ -255,6 +291,9 @@ void scheduler_finish(struct outbound_rail *rail, struct flight *flight)
     count_up(&counters[work->op == FERRY_READ ? BYTES_READ : BYTES_WRITTEN], work->bytes);
     count_up(&counters[SLICES], work->count);
     count_up(&batch->progress, work->bytes);
+    if (flight->bounce != NULL)
+        count_up(&rail->session->engine->counters[STAGED_BYTES], work->bytes);
+    rail->session->delivered = true;
     atomic_store_explicit(&batch->path, work->path, memory_order_relaxed);
     lane_report_use(rail->session, rail->lane, flight);
     leave_rail(rail, flight, &rail->session->spare_flights);

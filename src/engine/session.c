@@ -178,6 +178,7 @@ static void destroy(struct task *task)
     list_each (region, &session->dropped, struct region, dropped_link)
         region_free(region);
     region_table_release(&session->regions);
+    free(session->lanes);
     free(session);
 }
 

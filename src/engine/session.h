@@ -34,6 +34,7 @@ struct flight {
     uint64_t fence;         /* A retried write waits until this fence is acknowledged. */
     bool suspect;           /* One of its entries broke a rail, so each is tried alone. */
     struct region *dropped; /* The oldest dropped region that waits for it. */
+    struct bounce *bounce;  /* If it is staged. */
     struct work work;
 };
 
@@ -41,7 +42,8 @@ struct lane {
     struct adapter *adapter;
     uint32_t remote_device;
     uint64_t max_operation;
-    uint64_t tier; /* The lanes that are as good as this one. */
+    char route[sizeof(((struct ferry_route *)NULL)->name)];
+    lane_set tier; /* The lanes of its transport. */
     struct outbound_rail *rail;
     uint64_t retry_at, backoff;
 };
@@ -59,7 +61,8 @@ struct outbound_rail {
     bool answered; /* After which the next two are constant. */
     struct ticket ticket;
     struct blob introduction; /* The target's. */
-    int stop; /* Unless 0, it must close: FERRY_E_CANCELLED if that is no fault of its own. */
+    struct error stop; /* If set it must close; FERRY_E_CANCELLED if that is no fault of its own. */
+    bool starved;      /* It has work that waits for room in the staging pool. */
 
     /* The holder's. */
     enum { RAIL_ASKING, RAIL_DIALLING, RAIL_CONNECTED, RAIL_READY } phase;
@@ -77,6 +80,7 @@ struct dialler {
     struct hello hello;
     bool challenged;
     uint8_t challenge[NONCE_BYTES];
+    uint64_t alive_at; /* When the peer last gave a sign of life, while there is no connection. */
     unsigned failures; /* Since the last handshake. */
     uint64_t due;      /* When to try again, or to give up the attempt under way. */
 };
@@ -94,6 +98,7 @@ struct session {
     struct mailbox mailbox;
     uint64_t heard_at; /* Or when it started to expect something. */
     uint64_t requests;
+    bool delivered; /* A flight has arrived since the dialler last looked. */
 
     /* What the peer has said. */
     uint64_t remote_id; /* 0 until the session is established. */
@@ -104,12 +109,14 @@ struct session {
     struct list dropped; /* Regions that flights still use, oldest first. */
     size_t dropped_bytes;
 
-    struct lane lanes[MAX_LANES]; /* The preferred first. Sets of them are masks. */
+    struct lane *lanes; /* The preferred first. */
     size_t lane_count;
-    uint64_t ready, failed, need_registration;
+    lane_set ready, failed;
+    lane_set proven; /* They have been ready at some time. */
+    bool has_nics;
     size_t rail_count;
     uint64_t rails_opened;
-    uint64_t abandoned; /* Those that work has fallen back from. */
+    lane_set abandoned, substitutes; /* Work has fallen back from the first to the second. */
     bool slow_way_reported;
 
     uint64_t fences_sent, fences_done;
@@ -126,9 +133,17 @@ static inline bool session_is_ending(const struct session *session)
     return session->end.status != FERRY_OK;
 }
 
-static inline uint64_t lane_bit(const struct session *session, const struct lane *lane)
+static inline lane_set lane_bit(const struct session *session, const struct lane *lane)
 {
-    return UINT64_C(1) << (lane - session->lanes);
+    return (lane_set)1 << (lane - session->lanes);
+}
+
+/* Of a set that is not empty. */
+static inline struct lane *first_lane(const struct session *session, lane_set lanes)
+{
+    uint64_t low = (uint64_t)lanes;
+    int index = low != 0 ? __builtin_ctzll(low) : 64 + __builtin_ctzll((uint64_t)(lanes >> 64));
+    return &session->lanes[index];
 }
 
 /* ---- peer.c. The first four need the engine's lock and no peer's; the rest need no lock. ---- */
@@ -221,12 +236,23 @@ void scheduler_abort(struct ferry_batch *batch, int status);
 
 /* ---- lanes.c ---- */
 
-/* Adds the lanes to one of the peer's devices, and orders them once all are known. */
-void lanes_add(struct session *session, uint32_t remote_device, const struct device_offer *offer);
-void lanes_order(struct session *session);
+/* One end's devices that hold all of a batch's memory, and those that are near some of it. */
+struct holders {
+    uint64_t all, near;
+};
+
+/* Lays out the lanes to the peer's `device_count` devices. */
+int lanes_plan(struct session *session, const struct device_offer *offers);
+
+/* @p route is as in ferry_batch_options. */
+void lanes_route(const struct session *session, const struct holders *local,
+                 const struct holders *remote, const char *route, struct routing *routing);
 
 /* The lanes that should carry a batch now: the best of those that have not failed. */
-uint64_t lanes_for(const struct session *session, const struct ferry_batch *batch);
+lane_set lanes_for(const struct session *session, struct routing *routing);
+
+/* Fails the rails of one of this engine's devices. */
+void lanes_break(struct session *session, const struct adapter *adapter, const struct error *cause);
 
 /* Opens the rails that batches want, probes the failed lanes, and returns when to do so next. */
 uint64_t lanes_tend(struct session *session, uint64_t now);
@@ -243,7 +269,7 @@ void lane_report_use(struct session *session, struct lane *lane, const struct fl
 
 int outbound_rail_open(struct session *session, struct lane *lane);
 
-/* Starts to close the rail; see `stop`. */
+/* Starts to close the rail, with this thread's message; see `stop`. */
 void outbound_rail_stop(struct outbound_rail *self, int status);
 
 /* With no lock. Runs the rail until the batch ends or a moment has passed, and lets go of it. */

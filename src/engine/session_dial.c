@@ -1,7 +1,6 @@
 /* Connects a session to its peer, at first and whenever the connection is lost. */
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <sys/param.h>
 
 #include "base/socket.h"
@@ -27,7 +26,13 @@ static int retry_or_give_up(struct session *session, int cause, uint64_t now)
     log_line(LOG_DEBUG, "peer %s: %s", session->peer->name, session->trouble.message);
     mailbox_disconnect(&session->mailbox, &session->task);
     dialler->failures++;
-    if (established && cause == ECONNREFUSED && session->ready == 0)
+    if (dialler->failures == 1 || session->delivered)
+        dialler->alive_at = now;
+    session->delivered = false;
+    /* An idle one-sided rail does not notice its peer's death, so only traffic proves life. */
+    bool alive =
+        session->ready != 0 && !list_empty(&session->batches) && now - dialler->alive_at < SECOND;
+    if (established && cause == ECONNREFUSED && !alive)
         return fail(FERRY_E_UNREACHABLE, "it has died or shut down: nothing listens on its port");
     if (!established) {
         dialler->chosen = (dialler->chosen + 1) % dialler->addresses.count;
@@ -106,32 +111,33 @@ static int take_challenge(struct session *session, struct reader *body)
     return status;
 }
 
+static int lack_of_transport(const struct device_offer *offers, size_t count)
+{
+    error_describe("it offers");
+    for (size_t i = 0; i < count; i++)
+        if (i == 0 || strcmp(offers[i].transport, offers[i - 1].transport) != 0)
+            error_describe("%s%s %s", ferry_last_error(), i == 0 ? "" : ",", offers[i].transport);
+    return fail(FERRY_E_NO_TRANSPORT,
+                "%s, and none of this engine's transports reaches it that way; allow tcp in "
+                "FERRY_TRANSPORTS on both",
+                ferry_last_error());
+}
+
 static int take_devices(struct session *session, struct reader *body)
 {
-    char offered[MESSAGE_BYTES / 4] = "";
-    session->device_count = get_u32(body);
-    body->failed |= session->device_count > MAX_DEVICES;
-    for (uint32_t i = 0; i < session->device_count && !body->failed; i++) {
-        struct device_offer offer;
-        get_device_offer(body, &offer);
-        if (body->failed)
-            break;
-        session->key_bytes[i] = offer.key_bytes;
-        lanes_add(session, i, &offer);
-        size_t length = strlen(offered);
-        if (length == 0 || !words_allow(offered, offer.transport))
-            (void)snprintf(offered + length, sizeof(offered) - length, "%s%.16s", length ? "," : "",
-                           offer.transport);
+    struct device_offer offers[MAX_DEVICES];
+    size_t count = get_u32(body);
+    body->failed |= count > MAX_DEVICES;
+    for (size_t i = 0; i < count && !body->failed; i++) {
+        get_device_offer(body, &offers[i]);
+        session->key_bytes[i] = offers[i].key_bytes;
     }
     if (body->failed)
         return check_message(body, MESSAGE_WELCOME);
-    if (session->lane_count == 0)
-        return fail(FERRY_E_NO_TRANSPORT,
-                    "it offers \"%s\", and none of this engine's transports reaches it that way; "
-                    "allow tcp in FERRY_TRANSPORTS on both",
-                    offered);
-    lanes_order(session);
-    return FERRY_OK;
+    session->device_count = count;
+    int status = lanes_plan(session, offers);
+    return status == FERRY_OK && session->lane_count == 0 ? lack_of_transport(offers, count)
+                                                          : status;
 }
 
 static int take_welcome(struct session *session, struct reader *body)

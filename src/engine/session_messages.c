@@ -12,29 +12,43 @@ static int take_answer(struct session *session, struct reader *body)
     return FERRY_OK;
 }
 
+/* NULL if it has been given up meanwhile. */
+static struct outbound_rail *find_rail(const struct session *session, uint64_t id)
+{
+    for (size_t i = 0; i < session->lane_count; i++)
+        if (session->lanes[i].rail != NULL && session->lanes[i].rail->id == id)
+            return session->lanes[i].rail;
+    return NULL;
+}
+
 static int take_rail_opened(struct session *session, struct reader *body)
 {
     struct ticket ticket;
     struct blob introduction;
-    uint64_t id = get_u64(body);
+    struct outbound_rail *rail = find_rail(session, get_u64(body));
     get_copy(body, ticket.bytes, TICKET_BYTES);
     get_blob(body, &introduction);
     int status = get_status(body);
-    /* The rail may have been given up meanwhile. */
-    for (size_t i = 0; i < session->lane_count && !body->failed; i++) {
-        struct outbound_rail *rail = session->lanes[i].rail;
-        if (rail == NULL || rail->id != id || rail->answered)
-            continue;
-        if (status != FERRY_OK) {
-            session_note_trouble(session, fail(status, "it refused: %s", ferry_last_error()));
-            outbound_rail_stop(rail, status);
-            break;
-        }
-        rail->ticket = ticket;
-        rail->introduction = introduction;
-        rail->answered = true;
-        task_wake(&rail->task);
+    if (body->failed || rail == NULL || rail->answered)
+        return FERRY_OK;
+    if (status != FERRY_OK) {
+        outbound_rail_stop(rail, fail(status, "it refused: %s", ferry_last_error()));
+        return FERRY_OK;
     }
+    rail->ticket = ticket;
+    rail->introduction = introduction;
+    rail->answered = true;
+    task_wake(&rail->task);
+    return FERRY_OK;
+}
+
+static int take_rail_lost(struct session *session, struct reader *body)
+{
+    struct outbound_rail *rail = find_rail(session, get_u64(body));
+    int status = get_status(body);
+    body->failed |= status == FERRY_OK;
+    if (!body->failed && rail != NULL)
+        outbound_rail_stop(rail, fail(status, "at the peer, %s", ferry_last_error()));
     return FERRY_OK;
 }
 
@@ -123,6 +137,8 @@ static int take_message(struct session *session, struct message *message)
         return take_answer(session, &message->body);
     case MESSAGE_RAIL_OPENED:
         return take_rail_opened(session, &message->body);
+    case MESSAGE_RAIL_LOST:
+        return take_rail_lost(session, &message->body);
     case MESSAGE_FENCED:
         return take_fenced(session, &message->body);
     case MESSAGE_REGION:

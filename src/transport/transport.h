@@ -149,10 +149,12 @@ struct transport {
     int (*open)(const struct transport_host *host, struct device **devices, size_t capacity);
     void (*close)(struct device *device);
 
-    /* Optional. Returns whether the device's rails have been broken, as by a link going down. */
+    /* Optional. Takes all that are pending. Returns true, after describing why, if the device's
+     * rails have been broken, as by a link going down. */
     bool (*take_events)(struct device *device);
 
-    /* Optional. Gives a handle for slices from this chunk, and a key for the peers' slices. */
+    /* Optional. Gives a handle for slices from this chunk, and a key for the peers' slices. Both
+     * start as zero, and only a handle that is not NULL is deregistered. */
     int (*register_chunk)(struct device *device, const struct chunk *chunk, void **handle,
                           uint8_t *key);
     void (*deregister_chunk)(struct device *device, void *handle);

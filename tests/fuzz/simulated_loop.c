@@ -107,6 +107,12 @@ void loop_close(struct loop *loop)
     simulation_run();
 }
 
+void loop_confine(struct loop *loop, const cpu_set_t *cpus)
+{
+    (void)loop;
+    (void)cpus;
+}
+
 void task_init(struct task *task, struct loop *loop, void (*run)(struct task *),
                void (*destroy)(struct task *))
 {

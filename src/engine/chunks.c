@@ -1,0 +1,123 @@
+/* Splits a region into the chunks that each device can hold, and registers them all or none. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/allocation.h"
+#include "engine/engine.h"
+
+enum { LARGEST_PAGE = 1 << 30, SMALLEST_PARALLEL_REGION = 16 << 20 };
+
+/* The chunks of all devices, in one row that threads take from. */
+struct job {
+    const struct ferry_engine *engine;
+    struct region *region;
+    uint64_t total;
+    _Atomic uint64_t next;
+    atomic_bool failed;
+    struct error error; /* Written by whoever first sets `failed`. */
+};
+
+/* Seams fall on multiples of the largest page that the limit allows, and so between pages of
+ * whatever size backs the memory. */
+static int lay_out(const struct adapter *adapter, struct region *region)
+{
+    uint64_t limit = adapter->max_registration;
+    uint64_t anchor = region->base;
+    uint64_t chunk_bytes = 0;
+    if (limit != 0 && region->length > limit) {
+        uint64_t page = MIN(UINT64_C(1) << (63 - __builtin_clzll(limit)), LARGEST_PAGE);
+        anchor = region->base / page * page;
+        chunk_bytes = limit / page * page;
+    }
+    int status =
+        region_lay_out(region, adapter->index, anchor, chunk_bytes, adapter->device->key_bytes);
+    struct layout *layout = &region->layouts[adapter->index];
+    if (status == FERRY_OK && adapter->transport->register_chunk != NULL &&
+        (layout->handles = calloc(layout->count, sizeof(void *))) == NULL)
+        return fail_no_memory();
+    return status;
+}
+
+static int register_chunk(const struct adapter *adapter, struct region *region, uint64_t index)
+{
+    const struct layout *layout = &region->layouts[adapter->index];
+    struct extent extent = region_chunk(region, layout, index);
+    struct chunk chunk = {.base = region->memory + (extent.start - region->base),
+                          .length = extent.end - extent.start,
+                          .access = region->access,
+                          .fd = -1};
+    if (region->allocation != NULL) {
+        chunk.fd = region->allocation->fd;
+        chunk.fd_offset = extent.start - (uintptr_t)region->allocation->base;
+    }
+    uint8_t *key = layout->keys == NULL ? NULL : layout->keys + index * adapter->device->key_bytes;
+    int status =
+        adapter->transport->register_chunk(adapter->device, &chunk, &layout->handles[index], key);
+    if (status == FERRY_OK)
+        return FERRY_OK;
+    char name[ADAPTER_TEXT];
+    return fail(status, "cannot register %" PRIu64 " bytes at %p with %s: %s", region->length,
+                (void *)region->memory, adapter_format(adapter, name), ferry_last_error());
+}
+
+static uint64_t chunks_to_register(const struct layout *layout)
+{
+    return layout->handles == NULL ? 0 : layout->count;
+}
+
+static void *work_on(void *argument)
+{
+    struct job *job = argument;
+    for (uint64_t index = 0; !job->failed && (index = job->next++) < job->total;) {
+        size_t device = 0;
+        while (index >= chunks_to_register(&job->region->layouts[device]))
+            index -= chunks_to_register(&job->region->layouts[device++]);
+        int status = register_chunk(&job->engine->adapters[device], job->region, index);
+        if (status != FERRY_OK && !atomic_exchange(&job->failed, true))
+            error_keep(&job->error, status);
+    }
+    return NULL;
+}
+
+int chunks_register(const struct ferry_engine *engine, struct region *region)
+{
+    struct job job = {.engine = engine, .region = region};
+    uint64_t pinning = 0; /* Chunks whose pages are faulted in and locked, which is slow. */
+    for (size_t i = 0; i < engine->adapter_count; i++) {
+        int status = lay_out(&engine->adapters[i], region);
+        if (status != FERRY_OK)
+            return status;
+        job.total += chunks_to_register(&region->layouts[i]);
+        if (engine->adapters[i].device->needs_registration)
+            pinning += region->layouts[i].count;
+    }
+    uint64_t wanted =
+        region->length < SMALLEST_PARALLEL_REGION ? 1 : MIN(pinning, engine->settings.threads);
+    pthread_t threads[MAX_THREADS];
+    size_t started = 0;
+    while (started + 1 < wanted &&
+           thread_start(&threads[started], "ferry-register", work_on, &job) == FERRY_OK)
+        started++;
+    work_on(&job);
+    while (started > 0)
+        pthread_join(threads[--started], NULL);
+    return job.failed ? fail(job.error.status, "%s", job.error.message) : FERRY_OK;
+}
+
+void chunks_deregister(const struct ferry_engine *engine, struct region *region, uint64_t devices)
+{
+    for (size_t i = 0; i < region->layout_count; i++) {
+        const struct adapter *adapter = &engine->adapters[i];
+        struct layout *layout = &region->layouts[i];
+        if (!(devices >> i & 1))
+            continue;
+        for (uint64_t index = 0; index < chunks_to_register(layout); index++)
+            if (layout->handles[index] != NULL)
+                adapter->transport->deregister_chunk(adapter->device, layout->handles[index]);
+        free(layout->handles);
+        layout->handles = NULL;
+        layout->count = 0;
+    }
+    region->devices &= ~devices;
+}

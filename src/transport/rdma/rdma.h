@@ -1,0 +1,100 @@
+/* RDMA through libibverbs: one-sided reads and writes on a reliable queue pair for each rail.
+ * Threads and failures are as in transport.h. */
+#ifndef FERRY_RDMA_RDMA_H
+#define FERRY_RDMA_RDMA_H
+
+#include <pthread.h>
+
+#include "transport/rdma/gid.h"
+#include "transport/transport.h"
+
+#define nic_fail(nic, status, ...) ((nic)->host->describe(__VA_ARGS__), (status))
+
+enum {
+    RKEY_BYTES = 4,
+    PROBE_BYTES = 4096,
+    CHAIN_REQUESTS = 128, /* Posted with one doorbell, and one completion. */
+};
+
+/* What can change while the device is open. */
+struct port_state {
+    bool active;
+    uint16_t lid;
+    enum ibv_mtu mtu;
+    struct gids gids;
+};
+
+/* One port of one device. */
+struct nic {
+    struct device device;
+    const struct transport_host *host;
+    struct ibv_context *context;
+    struct ibv_pd *domain;
+    struct ibv_device_attr limits;
+    uint8_t port;
+    uint8_t link_layer;
+
+    /* Peers read the first to prove a path; our own probes and flushes land in the second. */
+    char *scratch;
+    struct ibv_mr *beacon, *sink;
+
+    pthread_mutex_t lock;
+    struct port_state state;
+};
+
+struct rdma_rail {
+    struct rail rail;
+    struct nic *nic;
+    bool initiator;
+
+    struct ibv_comp_channel *channel; /* The initiator's only. */
+    struct ibv_cq *completions;
+    struct ibv_qp *queue_pair;
+    struct port_state state; /* As it was introduced. */
+    uint32_t first_sequence;
+    uint32_t depth, max_inline, write_gather, read_scatter;
+    uint64_t beacon_address; /* The other end's. */
+    uint32_t beacon_key;
+
+    struct list unposted; /* Of the first, the slices from `next_slice` on. */
+    struct list posted;
+    uint32_t next_slice;
+    uint32_t outstanding; /* Requests in the send queue. */
+    bool armed;
+    uint64_t poll_until;
+    struct ibv_send_wr requests[CHAIN_REQUESTS + 1];
+    struct ibv_sge pieces[WORK_SLICES + 1];
+};
+
+static inline struct nic *nic_of(struct device *device)
+{
+    return container_of(device, struct nic, device);
+}
+
+static inline struct rdma_rail *rdma_rail_of(struct rail *rail)
+{
+    return container_of(rail, struct rdma_rail, rail);
+}
+
+/* device.c */
+int nics_open(const struct transport_host *host, struct device **devices, size_t capacity);
+void nic_close(struct device *device);
+bool nic_take_events(struct device *device);
+
+/* memory.c. A handle is a struct ibv_mr. */
+int nic_register(struct device *device, const struct chunk *chunk, void **handle, uint8_t *key);
+void nic_deregister(struct device *device, void *handle);
+int nic_register_scratch(struct nic *nic);
+
+/* queue_pair.c */
+int queue_pair_open(struct device *device, bool initiator, struct rail **out,
+                    struct blob *introduction);
+int queue_pair_connect(struct rail *rail, const struct blob *their_introduction, int socket);
+void queue_pair_close(struct rail *rail);
+
+/* rail.c */
+int rdma_probe(struct rdma_rail *self);
+void rdma_post(struct rail *rail, struct work *work);
+int rdma_progress(struct rail *rail);
+
+#endif
