@@ -14,9 +14,11 @@ add_library(engine_harness STATIC ${harness_sources})
 target_link_libraries(engine_harness PUBLIC ferry PkgConfig::CMOCKA Threads::Threads
                       ${CMAKE_DL_LIBS})
 target_compile_options(engine_harness PUBLIC -Wno-unused-parameter)
-target_compile_definitions(engine_harness PUBLIC
-    DEFAULT_SCALE=$<IF:$<BOOL:${FERRY_SANITIZE}>,4,1>
-    SANITIZED=$<BOOL:${FERRY_SANITIZE}>)
+if(FERRY_SANITIZE)
+    target_compile_definitions(engine_harness PUBLIC SANITIZED=1 DEFAULT_SCALE=4)
+else()
+    target_compile_definitions(engine_harness PUBLIC SANITIZED=0 DEFAULT_SCALE=1)
+endif()
 
 # engine_suite(name [SLOW] [ONLY transport...]) builds name.c and runs it once per transport.
 function(engine_suite name)

@@ -116,7 +116,7 @@ static void read_only_pages_can_only_be_offered_for_reading(void **state)
 {
     struct ferry_channel *channel = lone_channel();
     uint8_t *memory = memory_private(MIB, MINE);
-    require(mprotect(memory + MIB / 2, page_size(), PROT_READ) == 0);
+    require(mprotect(memory, MIB, PROT_READ) == 0);
     expect_status(ferry_register(channel, memory, MIB, NULL), FERRY_E_FAULT);
     expect_ok(ferry_register(channel, memory, MIB, REGION_OPTIONS(.access = FERRY_READ_ONLY)));
 }
