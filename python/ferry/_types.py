@@ -19,9 +19,9 @@ class Tensor(Protocol):
     def __dlpack_device__(self) -> tuple[Any, Any]: ...
 
 
-Memory: TypeAlias = Buffer | Tensor | int
+Memory: TypeAlias = Buffer | Tensor | SupportsIndex
 Integers: TypeAlias = Sequence[SupportsIndex] | Buffer | Tensor
-LocalColumn: TypeAlias = Sequence[Memory] | Integers
+LocalColumn: TypeAlias = Sequence[Memory] | Buffer | Tensor
 
 
 class Closeable(ABC):
