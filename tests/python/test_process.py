@@ -29,11 +29,13 @@ def interrupted():
         signal.signal(signal.SIGINT, previous)
 
 
-def test_ctrl_c_cancels_a_transfer_and_nothing_lands_later(target, transport):
-    with ferry.Engine(settings={"transports": transport}) as engine:
+def test_ctrl_c_cancels_a_transfer_and_nothing_lands_later(target):
+    # On one host a read needs nothing of the peer, so freezing it would stall nothing.
+    with ferry.Engine(settings={"transports": "tcp"}) as engine:
         peer = engine.peer(target.address)
         region = peer.region("pattern")
         memory, later = bytearray(region.length), bytearray(region.length)
+        peer.read(later, region)  # Opens the rails, so that the next read is really on its way.
         target.freeze()
         with interrupted():
             peer.read(memory, region, timeout=1e6)
@@ -166,7 +168,7 @@ def test_engines_stop_before_objects_are_freed():
 
 def test_forked_child_gets_errors_and_the_parent_carries_on(target):
     script = """
-        import os, sys, warnings
+        import os, signal, sys, warnings
         import ferry
 
         warnings.simplefilter("ignore", DeprecationWarning)  # About forking with threads.
@@ -176,9 +178,15 @@ def test_forked_child_gets_errors_and_the_parent_carries_on(target):
         peer = engine.peer(sys.argv[1])
         region = peer.region("pattern")
         memory = ferry.alloc(region.length)
+        peer.read(memory, region)
+        memory[:3] = bytes(3)
+        os.kill(int(sys.argv[2]), signal.SIGSTOP)
         batch = peer.submit(ferry.READ, [memory] * 50, [region] * 50)
+        batch.wait(0.2)  # ASan's allocator deadlocks in the child if a thread was busy in it.
 
         if os.fork() == 0:
+            signal.alarm(20)
+            os.kill(int(sys.argv[2]), signal.SIGCONT)
             for call in (
                 lambda: peer.read(bytearray(8), region),
                 lambda: engine.register(bytearray(8)),
@@ -204,7 +212,7 @@ def test_forked_child_gets_errors_and_the_parent_carries_on(target):
         engine.peer(engine.address).write(memory, own.address, 4096)
         print(list(memory[:3]))
     """
-    result = run_script(script, target.address)
+    result = run_script(script, target.address, str(target.process.pid))
     assert (result.returncode, result.stdout, result.stderr) == (0, "[1, 2, 3]\n", "")
 
 
