@@ -30,21 +30,22 @@ static int write_to_everyone(struct ferry_engine *engine, void *arguments)
 
 static void sixty_four_peers_all_connect_to_each_other_at_once(void **state)
 {
-    struct mesh mesh = {.size = scaled_down(MESH)};
+    const uint64_t size = scaled_down(MESH);
+    struct mesh mesh = {.size = size};
     struct process *processes[MESH];
     network_isolate();
-    for (uint64_t i = 0; i < mesh.size; i++) {
+    for (uint64_t i = 0; i < size; i++) {
         processes[i] = PROCESS();
         mesh.memory = remote_region(processes[i], (MESH + 1) * SLOT_BYTES, THEIRS);
         memcpy(mesh.addresses[i], processes[i]->address, sizeof(mesh.addresses[i]));
     }
-    for (mesh.self = 0; mesh.self < mesh.size; mesh.self++)
+    for (mesh.self = 0; mesh.self < size; mesh.self++)
         process_begin(processes[mesh.self], write_to_everyone, &mesh, sizeof(mesh));
-    for (uint64_t i = 0; i < mesh.size; i++)
+    for (uint64_t i = 0; i < size; i++)
         expect_ok(process_result(processes[i], &mesh, sizeof(mesh)));
-    for (uint64_t i = 0; i < mesh.size; i++) {
-        expect_remote_pattern(processes[i], mesh.memory, mesh.size * SLOT_BYTES, MINE);
-        assert_int_equal(remote_session_count(processes[i]), mesh.size);
+    for (uint64_t i = 0; i < size; i++) {
+        expect_remote_pattern(processes[i], mesh.memory, size * SLOT_BYTES, MINE);
+        assert_int_equal(remote_session_count(processes[i]), size);
     }
 }
 

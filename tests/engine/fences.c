@@ -164,10 +164,13 @@ static void unregister_revokes_a_frozen_writer(void **state)
 static void nothing_lands_from_a_revoked_running_writer(void **state)
 {
     struct pair pair = PAIR(.offered = true);
-    for (uint64_t round = 0; round < scaled_down(10); round++) {
+    for (uint64_t round = 0; round < scaled_down(20); round++) {
         remote_submit_endless(pair.process, pair.address, pair_reversed(&pair, FERRY_WRITE));
+        pause_for(round * 100 * MICROSECOND);
         expect_ok(ferry_revoke(pair.channel, pair.process->id));
-        pattern_fill(pair.local, pair.length, MARKER);
+        /* The end first, which a copy that is still under way has yet to reach. */
+        pattern_fill(pair.local + pair.length - KIB, KIB, MARKER + pair.length - KIB);
+        pattern_fill(pair.local, pair.length - KIB, MARKER);
         expect_status(remote_finish(pair.process), FERRY_E_REVOKED);
         expect_pattern(pair.local, pair.length, MARKER);
     }

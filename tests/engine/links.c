@@ -30,7 +30,7 @@ static void a_lost_notification_is_sent_again(void **state)
     struct ferry_batch *batch = submit(pair.peer, NULL, 0, BATCH_OPTIONS(NOTIFY("once")));
     wait_until(proxy_totals(pair.proxy).held_bytes > 0);
     expect_status(ferry_batch_wait(batch, 0), FERRY_PENDING);
-    proxy_strand(pair.proxy);
+    proxy_strand(pair.proxy, EVERY_LINK);
     proxy_heal(pair.proxy);
     expect_ok(finish(batch));
     proxy_release(pair.proxy);

@@ -18,7 +18,7 @@ static struct pair pair_with_open_streams(uint64_t streams)
     return pair;
 }
 
-/* Leaves the bytes of a write in the network, on connections that only the target still has. */
+/* Leaves the bytes of a write in the network. */
 static struct ferry_batch *hold_a_write(const struct pair *pair)
 {
     struct ferry_entry entry = pair_entry(pair, FERRY_WRITE, 0, 64 * KIB);
@@ -40,7 +40,7 @@ static void the_first_copy_of_a_retried_write_never_lands_later(void **state)
 {
     struct pair pair = pair_with_open_streams(2);
     struct ferry_batch *batch = hold_a_write(&pair);
-    proxy_strand(pair.proxy);
+    proxy_strand(pair.proxy, EVERY_LINK);
     proxy_heal(pair.proxy);
     expect_ok(finish(batch));
     expect_remote_pattern(pair.process, pair.remote, 64 * KIB, MINE);
@@ -57,9 +57,45 @@ static void a_failed_write_delayed_in_the_network_never_lands_on_the_next_one(vo
     struct ferry_batch *batch = hold_a_write(&pair);
     ferry_batch_cancel(batch);
     expect_status(finish(batch), FERRY_E_CANCELLED);
-    proxy_strand(pair.proxy);
+    proxy_strand(pair.proxy, EVERY_LINK);
     proxy_heal(pair.proxy);
     expect_the_next_write_stays(&pair);
+}
+
+/* Another stream is free, but the target has not heard that the first must be fenced. */
+static void expect_held_back_until_the_fence(const struct pair *pair, struct ferry_batch *write)
+{
+    proxy_heal(pair->proxy);
+    expect_ok(transfer(pair->peer, pair_entry(pair, FERRY_READ, MIB, KIB)));
+    expect_status(ferry_batch_wait(write, 100 * MILLISECOND), FERRY_PENDING);
+    proxy_release(pair->proxy);
+    expect_ok(finish(write));
+}
+
+static void a_write_is_retried_only_after_the_fence_while_reads_go_on(void **state)
+{
+    struct pair pair = pair_with_open_streams(2);
+    struct ferry_batch *batch = hold_a_write(&pair);
+    proxy_silence(pair.proxy, SESSION_LINK);
+    proxy_strand(pair.proxy, LOADED_LINKS);
+    wait_until(counter(pair.engine, "rail_failures") > 0);
+    expect_held_back_until_the_fence(&pair, batch);
+    expect_remote_pattern(pair.process, pair.remote, 64 * KIB, MINE);
+}
+
+static void the_write_after_a_failed_one_waits_for_the_fence(void **state)
+{
+    struct pair pair = pair_with_open_streams(2);
+    struct ferry_entry entry = pair_entry(&pair, FERRY_WRITE, 0, 64 * KIB);
+    struct ferry_batch *failed = hold_a_write(&pair);
+    proxy_silence(pair.proxy, SESSION_LINK);
+    proxy_silence(pair.proxy, LOADED_LINKS);
+    ferry_batch_cancel(failed);
+    expect_status(finish(failed), FERRY_E_CANCELLED);
+    pattern_fill(entry.local, entry.length, MARKER);
+    expect_held_back_until_the_fence(&pair, submit(pair.peer, &entry, 1, NULL));
+    linger();
+    expect_remote_pattern(pair.process, entry.remote, entry.length, MARKER);
 }
 
 static void a_write_delayed_in_the_network_never_lands_after_a_revoke(void **state)
@@ -77,7 +113,7 @@ static void a_write_delayed_in_the_network_never_lands_after_a_revoke(void **sta
 static void a_silent_stream_is_replaced_and_fenced(void **state)
 {
     struct pair pair = pair_with_open_streams(1);
-    proxy_silence_streams(pair.proxy);
+    proxy_silence(pair.proxy, STREAM_LINKS);
     expect_ok(transfer(pair.peer, pair_entry(&pair, FERRY_WRITE, 0, 64 * KIB)));
     assert_true(counter(pair.engine, "rail_failures") > 0);
     expect_the_next_write_stays(&pair);
@@ -149,6 +185,8 @@ static void no_connection_holds_back_small_messages(void **state)
 
 SUITE(TEST(the_first_copy_of_a_retried_write_never_lands_later),
       TEST(a_failed_write_delayed_in_the_network_never_lands_on_the_next_one),
+      TEST(a_write_is_retried_only_after_the_fence_while_reads_go_on),
+      TEST(the_write_after_a_failed_one_waits_for_the_fence),
       TEST(a_write_delayed_in_the_network_never_lands_after_a_revoke),
       TEST(a_silent_stream_is_replaced_and_fenced),
       TEST(scattered_blocks_are_pipelined_not_sent_one_per_round_trip),

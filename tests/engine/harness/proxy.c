@@ -302,25 +302,32 @@ void proxy_cut(struct proxy *proxy)
     unlock_and_wake(proxy);
 }
 
-void proxy_strand(struct proxy *proxy)
+static void silence(struct proxy *proxy, enum proxy_links which, bool strand)
 {
     pthread_mutex_lock(&proxy->lock);
-    for (struct link *link = proxy->links; link < proxy->links + proxy->link_count; link++) {
-        if (link->fd[INITIATOR] >= 0)
-            reset_socket(link->fd[INITIATOR]);
-        link->fd[INITIATOR] = -1;
-        link->from[INITIATOR].source_ended = true;
+    for (size_t i = 0; i < proxy->link_count; i++) {
+        struct link *link = &proxy->links[i];
+        if ((which == SESSION_LINK && i > 0) || (which == STREAM_LINKS && i == 0) ||
+            (which == LOADED_LINKS && link->from[INITIATOR].queued == 0))
+            continue;
         link->silenced = true;
+        if (strand && link->fd[INITIATOR] >= 0) {
+            reset_socket(link->fd[INITIATOR]);
+            link->fd[INITIATOR] = -1;
+            link->from[INITIATOR].source_ended = true;
+        }
     }
     unlock_and_wake(proxy);
 }
 
-void proxy_silence_streams(struct proxy *proxy)
+void proxy_silence(struct proxy *proxy, enum proxy_links which)
 {
-    pthread_mutex_lock(&proxy->lock);
-    for (size_t i = 1; i < proxy->link_count; i++)
-        proxy->links[i].silenced = true;
-    unlock_and_wake(proxy);
+    silence(proxy, which, false);
+}
+
+void proxy_strand(struct proxy *proxy, enum proxy_links which)
+{
+    silence(proxy, which, true);
 }
 
 void proxy_release(struct proxy *proxy)

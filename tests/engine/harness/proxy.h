@@ -29,13 +29,19 @@ void proxy_heal(struct proxy *proxy);
 
 /** Reset every connection that is open now. */
 void proxy_cut(struct proxy *proxy);
-/**
- * Reset only the initiator's side of those connections. The target sees them open and silent,
- * and gets what was on its way after proxy_release().
- */
-void proxy_strand(struct proxy *proxy);
-/** Until proxy_release(), silence those connections but the oldest, which is the session's. */
-void proxy_silence_streams(struct proxy *proxy);
+
+/** A choice among the connections that are open now. */
+enum proxy_links {
+    EVERY_LINK,
+    SESSION_LINK, /**< The oldest. */
+    STREAM_LINKS, /**< All but the oldest. */
+    LOADED_LINKS, /**< Those with bytes on their way to the target. */
+};
+
+/** Deliver nothing on these connections until proxy_release(). */
+void proxy_silence(struct proxy *proxy, enum proxy_links which);
+/** The same, and reset their initiator's side. To the target they are still open. */
+void proxy_strand(struct proxy *proxy, enum proxy_links which);
 /** Deliver what those two held back. Returns when the target is done with stranded connections. */
 void proxy_release(struct proxy *proxy);
 

@@ -20,7 +20,7 @@ int test_tear_down(void **state);
 int suite_main(int argc, char **argv, const struct CMUnitTest *tests, size_t count);
 
 #define TEST(function)                                                                             \
-    ((struct CMUnitTest){#function, test_run, NULL, test_tear_down, (void *)function})
+    ((struct CMUnitTest){#function, test_run, NULL, test_tear_down, (void *)(function)})
 #define SUITE(...)                                                                                 \
     int main(int argc, char **argv)                                                                \
     {                                                                                              \
