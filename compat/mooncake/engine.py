@@ -62,13 +62,15 @@ class TransferEngine:
             return _fail("get_rpc_port", error)
 
     def register_memory(self, buffer_addr: int, capacity: int, location: str = "*") -> int:
-        """Offer memory to peers. Ferry needs no `location`."""
+        """Offer memory to peers. `location` decides which NICs it prefers."""
         try:
             try:
-                self._engine.register(buffer_addr, capacity)
+                self._engine.register(buffer_addr, capacity, location=location)
             except ferry.FaultError:
                 # Callers cannot say that memory is read-only, as mapped weights often are.
-                self._engine.register(buffer_addr, capacity, access=ferry.Access.READ_ONLY)
+                self._engine.register(
+                    buffer_addr, capacity, location=location, access=ferry.Access.READ_ONLY
+                )
         except ferry.ExistsError as error:
             return _fail("register_memory", error, _OVERLAP)
         except ferry.Error as error:

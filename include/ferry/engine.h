@@ -250,7 +250,7 @@ struct ferry_region_options {
  * stay mapped until it is unregistered. All or nothing.
  *
  * @retval FERRY_E_EXISTS  It overlaps a region of this channel, or the name is taken.
- * @retval FERRY_E_FAULT   Part of the range is not mapped, or peers may write and it is read-only.
+ * @retval FERRY_E_FAULT   Part of the range is not mapped, or peers may write and its ends are read-only.
  */
 FERRY_API int ferry_register(struct ferry_channel *channel, void *base, uint64_t length,
                              const struct ferry_region_options *options);

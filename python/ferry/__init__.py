@@ -41,6 +41,7 @@ from ._peer import Peer
 from ._types import (
     Access,
     Counter,
+    Device,
     Memory,
     Notification,
     Op,
@@ -70,6 +71,7 @@ __all__ = [
     "ClosedError",
     "Counter",
     "DeadlineError",
+    "Device",
     "Engine",
     "Error",
     "ExistsError",

@@ -10,7 +10,7 @@ from typing import SupportsIndex
 from . import _native
 from ._errors import AddressError, ClosedError, ForkedError, InvalidArgumentError, NotFoundError
 from ._peer import Peer
-from ._types import Access, Closeable, Counter, Memory, Notification, Session, Setting
+from ._types import Access, Closeable, Counter, Device, Memory, Notification, Session, Setting
 
 _ALL_PEERS = 0
 
@@ -77,15 +77,19 @@ class Channel(Closeable):
         *,
         name: str = "",
         access: Access = Access.READ_WRITE,
+        location: str | None = None,
     ) -> Region:
         """Offer `memory`, or its first `length` bytes, to peers, who can look it up by `name`.
 
         An object is kept alive until it is unregistered. A raw address needs a length, and the
-        caller keeps its memory mapped.
+        caller keeps its memory mapped. `location`, such as "cpu:1", decides which NICs the memory
+        prefers; by default the kernel is asked.
         """
         if access not in list(Access):
             raise InvalidArgumentError(f"access is {access!r}; it must be a ferry.Access")
-        address, size = _native.channel_register(self._handle, memory, length, name, access)
+        address, size = _native.channel_register(
+            self._handle, memory, length, name, access, location
+        )
         return Region(self, address, size, name, Access(access))
 
     def unregister(self, memory: Memory | Region) -> None:
@@ -186,6 +190,10 @@ class Engine(Channel):
     def counters(self) -> list[Counter]:
         """What the engine has done so far."""
         return [Counter(*row) for row in _native.engine_counters(self._engine)]
+
+    def devices(self) -> list[Device]:
+        """The devices that the engine found when it opened, used or skipped."""
+        return [Device(*row) for row in _native.engine_devices(self._engine)]
 
     def close(self) -> None:
         """End all work, free the port and unregister everything. Safe from any thread."""

@@ -109,6 +109,16 @@ class Counter:
 
 
 @dataclass(frozen=True, slots=True)
+class Device:
+    """`name` is empty for a whole transport. `detail` says what was chosen, or why it is unused."""
+
+    transport: str
+    name: str
+    in_use: bool
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
 class Setting:
     """A row of the settings table."""
 

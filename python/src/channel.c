@@ -129,8 +129,8 @@ static PyObject *channel_register(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *handle = NULL;
     PyObject *object = NULL;
     PyObject *size = NULL;
-    if (!PyArg_ParseTuple(args, "OOOsk:register", &handle, &object, &size, &options.name,
-                          &options.access))
+    if (!PyArg_ParseTuple(args, "OOOskz:register", &handle, &object, &size, &options.name,
+                          &options.access, &options.location))
         return NULL;
     struct channel *channel = handle_pointer(handle, CHANNEL_HANDLE);
     struct memory memory;

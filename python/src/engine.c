@@ -141,6 +141,25 @@ static PyObject *engine_counters(PyObject *Py_UNUSED(module), PyObject *handle)
     }
 }
 
+static PyObject *engine_devices(PyObject *Py_UNUSED(module), PyObject *handle)
+{
+    struct engine *engine = handle_pointer(handle, ENGINE_HANDLE);
+    if (engine == NULL)
+        return NULL;
+    size_t count = ferry_engine_devices(engine->ferry, NULL, 0);
+    struct ferry_device_info *devices = calloc(count, sizeof(*devices));
+    if (devices == NULL)
+        return PyErr_NoMemory();
+    ferry_engine_devices(engine->ferry, devices, count);
+    PyObject *list = PyList_New(0);
+    for (const struct ferry_device_info *d = devices; list != NULL && d < devices + count; d++)
+        list_append(&list,
+                    Py_BuildValue("NNNN", decode_text(d->transport), decode_text(d->name),
+                                  PyBool_FromLong(d->status == FERRY_OK), decode_text(d->detail)));
+    free(devices);
+    return list;
+}
+
 static PyObject *settings(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
     PyObject *list = PyList_New(0);
@@ -154,6 +173,7 @@ PyMethodDef engine_methods[] = {
     {"engine_open", engine_open, METH_VARARGS, NULL},
     {"engine_stop", engine_stop, METH_O, NULL},
     {"engine_counters", engine_counters, METH_O, NULL},
+    {"engine_devices", engine_devices, METH_O, NULL},
     {"stop_at_exit", stop_at_exit, METH_NOARGS, NULL},
     {"settings", settings, METH_NOARGS, NULL},
     {0},

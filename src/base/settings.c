@@ -177,8 +177,11 @@ static int assign(struct settings *settings, const struct row *row, const char *
 static const struct row *find_row(const char *name, size_t length)
 {
     char plain[32] = "";
-    name += strspn(name, " ");
-    for (size_t i = 0; i < MIN(length, sizeof(plain) - 1) && strchr("= ", name[i]) == NULL; i++)
+    for (; length > 0 && *name == ' '; length--)
+        name++;
+    while (length > 0 && name[length - 1] == ' ')
+        length--;
+    for (size_t i = 0; i < MIN(length, sizeof(plain) - 1); i++)
         plain[i] = (char)(name[i] == '-' ? '_' : name[i]);
     for (const struct row *row = table; row < table + COUNT_OF(table); row++)
         if (strcasecmp(plain, row->about.option) == 0 ||

@@ -156,3 +156,8 @@ def test_every_status_of_the_header_has_its_exception():
     statuses = {name: int(code) for name, code in re.findall(r"FERRY_E_(\w+) = (-\d+)", header)}
     kinds = [k for k in ferry.Error.__subclasses__() if k.__name__ in ferry.__all__]
     assert {kind.status.name: kind.status.value for kind in kinds} == statuses
+
+
+def test_devices_lists_the_transports_in_use():
+    with ferry.Engine(settings={"transports": "tcp"}) as engine:
+        assert [(d.transport, d.name, d.in_use) for d in engine.devices()] == [("tcp", "", True)]
