@@ -4,6 +4,7 @@ if(FERRY_TESTS)
     add_part(unit)
     add_part(engine)
     add_part(cli)
+    add_part(topology)
     # A user's program cannot link a sanitized library without the sanitizer's flags.
     if(NOT FERRY_SANITIZE)
         add_subdirectory(install)

@@ -1,0 +1,5 @@
+ferry_module_needs(TOPOLOGY topology "hwloc>=2.5" jansson)
+if(TOPOLOGY_FOUND)
+    ferry_module(topology machine.c matrix.c nearest.c places.c texts.c topology.c)
+    target_link_libraries(ferry_topology PRIVATE PkgConfig::TOPOLOGY)
+endif()
