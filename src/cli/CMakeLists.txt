@@ -5,6 +5,7 @@ add_library(ferry_cli_support STATIC child.c fail.c flags.c json.c latency.c lim
             pool.c progress.c report.c target.c trial.c)
 target_link_libraries(ferry_cli_support PUBLIC ferry ferry_util Threads::Threads)
 
-add_executable(ferry_cli main.c bench.c demo.c serve.c)
+add_executable(ferry_cli main.c bench.c demo.c serve.c topo.c doctor.c doctor_devices.c
+               doctor_host.c doctor_peer.c devices.c findings.c probe.c)
 target_link_libraries(ferry_cli PRIVATE ferry_cli_support)
 set_target_properties(ferry_cli PROPERTIES OUTPUT_NAME ferry)

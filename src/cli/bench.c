@@ -31,6 +31,7 @@ struct bench {
     uint64_t duration_ns;
     uint64_t memory;
     uint64_t json;
+    const char *route;
     struct remote_target target;
     struct pool pool;
 };
@@ -83,8 +84,10 @@ static uint64_t pick(const struct flag_list *list, size_t *rest)
 
 static int measure(const struct bench *bench, size_t index, size_t count, struct row *row)
 {
-    struct trial trial = {
-        .target = &bench->target, .pool = &bench->pool, .duration_ns = bench->duration_ns};
+    struct trial trial = {.target = &bench->target,
+                          .pool = &bench->pool,
+                          .duration_ns = bench->duration_ns,
+                          .route = bench->route};
     size_t rest = index;
     uint64_t op = pick(&bench->ops, &rest);
     trial.op = ops[op];
@@ -196,6 +199,10 @@ static int run(char **words)
         {"op", FLAG_CHOICE, "read,write", "Directions to measure.", .list = &bench.ops,
          .choices = op_names},
         {"time", FLAG_DURATION, "1s", "How long to measure each row.", .value = &bench.duration_ns},
+        {"route", FLAG_TEXT, NULL,
+         "Use only this route, such as tcp, rdma/mlx5_0 or rdma/mlx5_0/mlx5_1. 'ferry doctor PEER' "
+         "lists them.",
+         .text = &bench.route},
         pool_flag(&bench.memory),
         {"json", FLAG_SWITCH, NULL, "Print the results as JSON.", .value = &bench.json},
         {0},

@@ -13,6 +13,8 @@ struct command {
 
 extern const struct command bench_command;
 extern const struct command demo_command;
+extern const struct command doctor_command;
 extern const struct command serve_command;
+extern const struct command topo_command;
 
 #endif

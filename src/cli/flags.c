@@ -24,6 +24,7 @@ static const struct {
     [FLAG_COUNT] = {"N", "a whole number above zero", parse_count},
     [FLAG_SIZE] = {"SIZE", "a size above zero, such as 4096, 32KiB or 1.5GB", parse_size},
     [FLAG_DURATION] = {"TIME", "a time above zero, such as 2s or 250ms", parse_duration},
+    [FLAG_TEXT] = {"NAME", "a name", NULL},
 };
 
 /* "max_registration" as "max-registration". */
@@ -149,6 +150,10 @@ static int parse_value(const struct flag *flag, const char *text, uint64_t *out)
 
 static int store(const struct flag *flag, const char *text)
 {
+    if (flag->kind == FLAG_TEXT) {
+        *flag->text = text;
+        return *text != '\0' ? 0 : fail_usage("--%s needs a value", flag->name);
+    }
     struct flag_list *list = flag->list;
     if (list == NULL)
         return parse_value(flag, text, flag->value);
@@ -248,8 +253,8 @@ void flags_parse(const struct command *command, const struct flag *flags, char *
         exit(code);
 }
 
-int flags_open_engine(const struct arguments *arguments, const char *address,
-                      struct ferry_engine **out)
+int flags_try_engine(const struct arguments *arguments, const char *address, int *status,
+                     struct ferry_engine **out)
 {
     char *settings[FLAG_MAX_SETTINGS + 1] = {NULL};
     size_t count = 0;
@@ -266,8 +271,29 @@ int flags_open_engine(const struct arguments *arguments, const char *address,
     struct ferry_engine_options options = FERRY_OPTIONS(ferry_engine_options, .address = address,
                                                         .settings = (const char *const *)settings);
     if (code == 0)
-        code = fail_on(ferry_engine_open(&options, out));
+        *status = ferry_engine_open(&options, out);
     while (count > 0)
         free(settings[--count]);
     return code;
+}
+
+int flags_open_engine(const struct arguments *arguments, const char *address,
+                      struct ferry_engine **out)
+{
+    int status = FERRY_OK;
+    int code = flags_try_engine(arguments, address, &status, out);
+    return code != 0 ? code : fail_on(status);
+}
+
+const char *flags_setting(const struct arguments *arguments, const char *option)
+{
+    const struct ferry_setting *setting;
+    for (size_t i = 0; i < FLAG_MAX_SETTINGS && (setting = ferry_setting_at(i)) != NULL; i++) {
+        if (strcmp(setting->option, option) != 0)
+            continue;
+        const char *value =
+            arguments->settings[i] ? arguments->settings[i] : getenv(setting->variable);
+        return value != NULL ? value : "";
+    }
+    return "";
 }

@@ -16,6 +16,7 @@ enum flag_kind {
     FLAG_SIZE,     /* In bytes. */
     FLAG_DURATION, /* In nanoseconds. */
     FLAG_CHOICE,   /* Stores the index in `choices`. */
+    FLAG_TEXT,     /* Stores the word itself, in `text`. */
 };
 
 struct flag_list {
@@ -33,6 +34,7 @@ struct flag {
     struct flag_list *list;     /* where values separated by commas go. */
     uint64_t most;              /* The largest value; 0 for no limit. */
     const char *const *choices; /* NULL-terminated. */
+    const char **text;
 };
 
 struct arguments {
@@ -48,6 +50,13 @@ void flags_parse(const struct command *command, const struct flag *flags, char *
 /* Open an engine with the settings that were given. `address` may be NULL, for loopback. */
 int flags_open_engine(const struct arguments *arguments, const char *address,
                       struct ferry_engine **out);
+
+/* The same, except that the engine's own failure is not printed but left in *status. */
+int flags_try_engine(const struct arguments *arguments, const char *address, int *status,
+                     struct ferry_engine **out);
+
+/* What the flag or else the variable says for a setting, such as "devices"; "" if neither does. */
+const char *flags_setting(const struct arguments *arguments, const char *option);
 
 /* Print the settings table as Markdown. */
 void flags_print_settings(void);

@@ -7,8 +7,8 @@
 #include "cli/fail.h"
 #include "cli/flags.h"
 
-static const struct command *const commands[] = {&demo_command, &serve_command, &bench_command,
-                                                 NULL};
+static const struct command *const commands[] = {&demo_command, &serve_command,  &bench_command,
+                                                 &topo_command, &doctor_command, NULL};
 
 static void print_help(FILE *stream)
 {

@@ -38,6 +38,18 @@ static const struct ferry_region_info *find_region(const struct ferry_peer_info 
     return NULL;
 }
 
+/* One query gives both the regions and the id, so they belong to one life of the peer. */
+bool target_recognise(struct ferry_peer *peer, const struct ferry_peer_info *info,
+                      struct remote_target *out)
+{
+    const struct ferry_region_info *source = find_region(info, SOURCE_NAME);
+    const struct ferry_region_info *sink = find_region(info, SINK_NAME);
+    if (source == NULL || sink == NULL || source->length != sink->length)
+        return false;
+    *out = (struct remote_target){peer, info->id, source->address, sink->address, sink->length};
+    return true;
+}
+
 int target_find(struct ferry_engine *engine, const char *address, struct remote_target *out)
 {
     struct ferry_peer *peer = NULL;
@@ -48,13 +60,8 @@ int target_find(struct ferry_engine *engine, const char *address, struct remote_
     if (status != FERRY_OK)
         return fail_on(status);
 
-    /* One query gives both the regions and the id, so they belong to one life of the peer. */
-    const struct ferry_region_info *source = find_region(info, SOURCE_NAME);
-    const struct ferry_region_info *sink = find_region(info, SINK_NAME);
     int code = 0;
-    if (source != NULL && sink != NULL && source->length == sink->length)
-        *out = (struct remote_target){peer, info->id, source->address, sink->address, sink->length};
-    else
+    if (!target_recognise(peer, info, out))
         code = fail("%s is a Ferry engine but not a 'ferry serve' that is ready, so its memory was "
                     "left alone; run 'ferry serve' there and use the address that it prints",
                     address);

@@ -30,4 +30,8 @@ struct remote_target {
 /* Fails if the engine at `address` is not a target. */
 int target_find(struct ferry_engine *engine, const char *address, struct remote_target *out);
 
+/* The same, from a query that the caller made, and in silence. */
+bool target_recognise(struct ferry_peer *peer, const struct ferry_peer_info *info,
+                      struct remote_target *out);
+
 #endif

@@ -43,7 +43,7 @@ static bool move_layout(struct job *job, uint64_t layout)
     /* With the id, a peer that restarts as something else is not written to. */
     struct ferry_batch_options options =
         FERRY_OPTIONS(ferry_batch_options, .peer_id = trial->target->id,
-                      .flags = FERRY_BORROW_ENTRIES | FERRY_WILL_WAIT);
+                      .flags = FERRY_BORROW_ENTRIES | FERRY_WILL_WAIT, .route = trial->route);
     struct ferry_batch *batch = NULL;
     int status = ferry_submit(trial->target->peer, job->entries + layout * trial->batch,
                               trial->batch, &options, &batch);

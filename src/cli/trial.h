@@ -15,6 +15,7 @@ struct trial {
     uint64_t batch; /* Entries in a batch. */
     uint64_t jobs;  /* Threads, each with one batch in flight. */
     uint64_t duration_ns;
+    const char *route; /* The batch option; NULL for any. */
     const char *label; /* For the progress line. */
 };
 

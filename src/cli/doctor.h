@@ -1,0 +1,26 @@
+/* The parts of `ferry doctor`. */
+#ifndef FERRY_CLI_DOCTOR_H
+#define FERRY_CLI_DOCTOR_H
+
+#include "cli/devices.h"
+#include "cli/findings.h"
+#include "cli/flags.h"
+#include "cli/probe.h"
+
+/* Transports, their libraries and their devices, and the topology. Returns how many NICs are in
+ * use. */
+size_t check_devices(struct findings *findings, struct ferry_engine *engine,
+                     const struct devices *devices, const struct arguments *arguments);
+
+/* The kernel's limits and permissions. `pins_memory` says that a device in use does. */
+void check_host(struct findings *findings, bool pins_memory);
+
+/* Tries every route to the `ferry serve` at `address`. The caller frees the list of probes. */
+int check_peer(struct findings *findings, struct ferry_engine *engine,
+               const struct devices *devices, const char *address, uint64_t wait_ns,
+               struct probes *out);
+
+/* The speed of each route, with a matrix for each transport that has devices. */
+void print_routes(const struct probes *probes);
+
+#endif
