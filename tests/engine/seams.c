@@ -3,8 +3,9 @@
 
 #include <sys/mman.h>
 
+/* Seams fall on the addresses that are multiples of these. */
 #define LOCAL_CHUNK (4 * page_size())
-#define REMOTE_CHUNK (7 * page_size())
+#define REMOTE_CHUNK (8 * page_size())
 #define LENGTH (64 * page_size())
 
 struct limits {
@@ -23,11 +24,21 @@ static const struct limits variants[] = {
 static struct pair limited_pair(struct limits limits)
 {
     const char *format = "max_registration=%" PRIu64 " max_operation=%" PRIu64;
-    struct pair_options options = {.length = LENGTH, .offered = true, .shared = limits.shared};
+    struct pair_options options = {.length = LENGTH + REMOTE_CHUNK, .shared = limits.shared};
     options.settings = text_of(format, LOCAL_CHUNK, limits.local_operation);
     snprintf(options.process.settings, sizeof(options.process.settings), format, REMOTE_CHUNK,
              limits.remote_operation);
-    return pair_open(options);
+    struct pair pair = pair_open(options);
+
+    /* Both regions start on a seam, so that an offset says where the others are. */
+    remote_unregister(pair.process, pair.remote);
+    pair.remote += -pair.remote % REMOTE_CHUNK;
+    pair.local += -address_of(pair.local) % LOCAL_CHUNK;
+    pair.length = LENGTH;
+    pair_refill(&pair);
+    remote_register(pair.process, pair.remote, LENGTH, NULL, FERRY_READ_WRITE);
+    expect_ok(ferry_register(pair.channel, pair.local, LENGTH, NULL));
+    return pair;
 }
 
 static uint64_t smaller(uint64_t a, uint64_t b)
