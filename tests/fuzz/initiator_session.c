@@ -27,7 +27,8 @@ static void seed_write(unsigned options)
 
 static void seed_local_read(void)
 {
-    const unsigned options = WITH_LOCAL | WITH_MAPPING | WITH_MEMORY | WITH_SEAMS;
+    const unsigned options =
+        WITH_LOCAL | WITH_MAPPING | WITH_MEMORY | WITH_SEAMS | WITH_TWO_STREAMS;
     seed_begin(options);
     step(TOGGLE_REGION, 0);
     put_entry(submit(0, 0), FERRY_READ, 12000, 9000);
@@ -36,6 +37,8 @@ static void seed_local_read(void)
     answer(1);
     accept_rail(options, 1);
     stream_frame(RAIL, FRAME_GREETING, 0);
+    accept_rail(options, 2);
+    stream_frame(RAIL + 1, FRAME_GREETING, 0);
     put_entry(submit(1, DRIVEN), FERRY_READ, PEER_BYTES - 64, 64);
     seed_end("bytes_read", 9000);
 }

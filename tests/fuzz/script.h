@@ -46,7 +46,7 @@ enum manner {
 
 /* ---- A side provides these. ---- */
 
-void side_open(struct ferry_engine *engine);
+void side_open(struct ferry_engine *opened);
 void side_act(unsigned verb, unsigned operand, struct reader *bytes);
 
 /* After each step; and after the last, before the engine closes. */

@@ -46,9 +46,9 @@ void side_observe(void)
     }
 }
 
-void side_open(struct ferry_engine *engine)
+void side_open(struct ferry_engine *opened)
 {
-    channel = ferry_engine_channel(engine);
+    channel = ferry_engine_channel(opened);
     for (size_t i = 0; i < COUNT_OF(regions); i++)
         toggle_region(i);
 }
