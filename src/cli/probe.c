@@ -34,8 +34,8 @@ struct prober {
 static bool record(struct probe *probe, int status)
 {
     probe->status = ferry_status_name(status);
-    if (status != FERRY_OK)
-        snprintf(probe->error, sizeof(probe->error), "%s", ferry_last_error());
+    snprintf(probe->error, sizeof(probe->error), "%s",
+             status == FERRY_OK ? "" : ferry_last_error());
     return status == FERRY_OK;
 }
 
@@ -47,21 +47,26 @@ static struct ferry_batch_options options_for(const struct prober *prober,
         .route = probe->route.name);
 }
 
-/* Reads, since a write that fails holds up later writes until the target has fenced it. */
-static void knock(const struct prober *prober, struct probe *probes, size_t count)
+/* Tries those that have not answered yet, all at once, and returns whether any did. It reads, since
+ * a write that fails holds up later writes until the target has fenced it. */
+static bool knock(const struct prober *prober, struct probe *probes, size_t count)
 {
     struct ferry_batch *batches[KNOCKS_AT_ONCE] = {NULL};
     for (size_t i = 0; i < count; i++) {
+        if (probes[i].status != NULL && probe_works(&probes[i]))
+            continue;
         struct ferry_entry entry = {prober->pool.base + i * KNOCK_BYTES, prober->target->source,
                                     MIN(KNOCK_BYTES, prober->target->length), FERRY_READ, 0};
         struct ferry_batch_options options = options_for(prober, &probes[i]);
         record(&probes[i], ferry_submit(prober->target->peer, &entry, 1, &options, &batches[i]));
     }
+    bool answered = false;
     for (size_t i = 0; i < count; i++) {
         if (batches[i] != NULL)
-            record(&probes[i], ferry_batch_wait(batches[i], FERRY_FOREVER));
+            answered |= record(&probes[i], ferry_batch_wait(batches[i], FERRY_FOREVER));
         ferry_batch_free(batches[i]);
     }
+    return answered;
 }
 
 static bool move(const struct prober *prober, struct probe *probe, enum ferry_op op,
@@ -132,8 +137,11 @@ int probes_run(struct ferry_engine *engine, const struct remote_target *target, 
     bool registered = ferry_register(channel, prober.pool.base, POOL_BYTES, &options) == FERRY_OK;
 
     progress_show(0, "waiting for the routes to answer");
-    for (size_t first = 0; first < probes->count; first += KNOCKS_AT_ONCE)
-        knock(&prober, probes->list + first, MIN(KNOCKS_AT_ONCE, probes->count - first));
+    /* Rails that open together can hold each other up, so a route is dead only after a whole
+     * wait in which no other answered either. */
+    for (size_t first = 0; first < probes->count;)
+        if (!knock(&prober, probes->list + first, MIN(KNOCKS_AT_ONCE, probes->count - first)))
+            first += KNOCKS_AT_ONCE;
     for (size_t i = 0; i < probes->count; i++) {
         progress_show((double)i / (double)probes->count, probes->list[i].route.name);
         if (probe_works(&probes->list[i]))

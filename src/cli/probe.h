@@ -25,7 +25,7 @@ static inline bool probe_works(const struct probe *probe)
 }
 
 /* Fills in each probe for its route. A route that fails is a result, not a failure of this call.
- * Those that never answer share one wait. */
+ * Those that never answer wait together. */
 int probes_run(struct ferry_engine *engine, const struct remote_target *target, uint64_t wait_ns,
                const struct probes *probes);
 
