@@ -134,7 +134,8 @@ static void number_visible(struct machine *machine, const char *list, hwloc_obj_
 
 static int find_gpus(struct machine *machine)
 {
-    size_t most = (size_t)hwloc_get_nbobjs_by_type(machine->hwloc, HWLOC_OBJ_PCI_DEVICE) + 1;
+    size_t most =
+        (size_t)hwloc_get_nbobjs_by_depth(machine->hwloc, HWLOC_TYPE_DEPTH_PCI_DEVICE) + 1;
     hwloc_obj_t *all = calloc(most, sizeof(hwloc_obj_t));
     if (all == NULL)
         return FERRY_E_NO_MEMORY;
