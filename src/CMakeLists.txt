@@ -28,7 +28,9 @@ set_target_properties(ferry PROPERTIES SOVERSION 0
 function(ferry_module name)
     add_library(ferry_${name} MODULE ${ARGN})
     target_link_libraries(ferry_${name} PRIVATE ferry_util)
-    target_link_options(ferry_${name} PRIVATE $<$<NOT:$<BOOL:${FERRY_SANITIZE}>>:LINKER:-z,defs>)
+    if(NOT FERRY_SANITIZE)
+        target_link_options(ferry_${name} PRIVATE LINKER:-z,defs)
+    endif()
     set_target_properties(ferry_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
                           LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/ferry)
     add_dependencies(ferry ferry_${name})

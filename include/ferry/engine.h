@@ -250,7 +250,7 @@ struct ferry_region_options {
  * stay mapped until it is unregistered. All or nothing.
  *
  * @retval FERRY_E_EXISTS  It overlaps a region of this channel, or the name is taken.
- * @retval FERRY_E_FAULT   Part of the range is not mapped, or peers may write and its ends are read-only.
+ * @retval FERRY_E_FAULT   Part of the range is not mapped, or peers may write and it is read-only.
  */
 FERRY_API int ferry_register(struct ferry_channel *channel, void *base, uint64_t length,
                              const struct ferry_region_options *options);
@@ -260,7 +260,8 @@ FERRY_API int ferry_register(struct ferry_channel *channel, void *base, uint64_t
  * no transfer from it succeeds with bytes that were read later.
  *
  * This channel's own batches that use the memory end with FERRY_E_WITHDRAWN. Peers get a second
- * to finish what they have in flight and acknowledge; the silent ones are revoked.
+ * to finish what they have in flight and acknowledge; the silent ones are revoked. The memory is
+ * quiet after FERRY_E_CLOSED and FERRY_E_NOT_FOUND too, if another thread was withdrawing it.
  */
 FERRY_API int ferry_unregister(struct ferry_channel *channel, void *base);
 

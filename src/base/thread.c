@@ -72,6 +72,18 @@ void futex_wake(atomic_uint *word)
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
+void countdown_step(atomic_uint *count)
+{
+    if (atomic_fetch_sub(count, 1) == 1)
+        futex_wake(count);
+}
+
+void countdown_await(atomic_uint *count)
+{
+    for (unsigned left = 0; (left = *count) != 0;)
+        futex_wait(count, left, NEVER);
+}
+
 int flag_open(int *out)
 {
     int flag = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

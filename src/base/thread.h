@@ -23,6 +23,10 @@ bool condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t 
 bool futex_wait(atomic_uint *word, unsigned seen, uint64_t deadline);
 void futex_wake(atomic_uint *word);
 
+/* A count of things under way, which anyone may raise and wait to see at zero. */
+void countdown_step(atomic_uint *count);
+void countdown_await(atomic_uint *count);
+
 /* A flag that can be polled: an eventfd that is readable while it is raised. */
 int flag_open(int *out);
 void flag_raise(int flag);

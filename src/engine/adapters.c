@@ -203,6 +203,7 @@ int adapters_open(struct ferry_engine *engine)
 
 void adapters_close(struct ferry_engine *engine)
 {
+    countdown_await(&engine->connecting);
     staging_release(&engine->staging, engine->adapters);
     for (size_t i = engine->adapter_count; i-- > 0;)
         engine->adapters[i].transport->close(engine->adapters[i].device);

@@ -141,7 +141,7 @@ void batch_end(struct ferry_batch *batch)
         futex_wake(&batch->state);
     queues_post(&batch->watches);
     if (batch->withdrawn)
-        channel_withdrawal_done(channel);
+        countdown_step(&channel->withdrawing);
     batch_release(batch);
 }
 

@@ -15,6 +15,13 @@ int channel_check(const struct ferry_channel *channel)
     return status;
 }
 
+int channel_check_quiet(struct ferry_channel *channel)
+{
+    while (channel->closers > 0)
+        condition_wait(&channel->engine->changed, &channel->engine->lock, NEVER);
+    return channel_check(channel);
+}
+
 struct ferry_channel *channel_find(struct ferry_engine *engine, const char *name)
 {
     list_each (channel, &engine->channels, struct ferry_channel, link)
@@ -98,6 +105,9 @@ void ferry_channel_close(struct ferry_channel *channel)
     channel_release_regions(channel);
     channel->closers--;
     pthread_cond_broadcast(&engine->changed);
+    /* Another closer may still be deregistering. */
+    while (channel->closers > 0)
+        condition_wait(&engine->changed, &engine->lock, NEVER);
     pthread_mutex_unlock(&engine->lock);
 }
 
@@ -113,15 +123,16 @@ void channel_free(struct ferry_channel *channel)
 int ferry_revoke(struct ferry_channel *channel, uint64_t peer_id)
 {
     int status = channel_check(channel);
-    if (status != FERRY_OK)
+    if (status != FERRY_OK && status != FERRY_E_CLOSED)
         return status;
     pthread_mutex_lock(&channel->engine->lock);
+    status = channel_check_quiet(channel);
     list_each (session, &channel->inbound, struct inbound, link)
         if (peer_id == FERRY_ALL_PEERS || session->hello.engine_id == peer_id)
             inbound_revoke(session, fail(FERRY_E_REVOKED, "it revoked this engine's session"));
     inbound_await_ended(channel);
     pthread_mutex_unlock(&channel->engine->lock);
-    return FERRY_OK;
+    return status;
 }
 
 size_t ferry_channel_sessions(struct ferry_channel *channel, struct ferry_session_info *sessions,

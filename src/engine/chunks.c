@@ -14,6 +14,7 @@ struct job {
     struct region *region;
     uint64_t total;
     _Atomic uint64_t next;
+    _Atomic uint64_t dead; /* Devices to do without. */
     atomic_bool failed;
     struct error error; /* Written by whoever first sets `failed`. */
 };
@@ -74,8 +75,13 @@ static void *work_on(void *argument)
         while (index >= chunks_to_register(&job->region->layouts[device]))
             index -= chunks_to_register(&job->region->layouts[device++]);
         int status = register_chunk(&job->engine->adapters[device], job->region, index);
-        if (status != FERRY_OK && !atomic_exchange(&job->failed, true))
+        uint64_t bit = UINT64_C(1) << device;
+        if (status == FERRY_E_UNREACHABLE && (job->dead | bit) != job->region->devices) {
+            if (!(atomic_fetch_or(&job->dead, bit) & bit))
+                log_line(LOG_WARN, "%s; going on without it", ferry_last_error());
+        } else if (status != FERRY_OK && !atomic_exchange(&job->failed, true)) {
             error_keep(&job->error, status);
+        }
     }
     return NULL;
 }
@@ -102,6 +108,7 @@ int chunks_register(const struct ferry_engine *engine, struct region *region)
     work_on(&job);
     while (started > 0)
         pthread_join(threads[--started], NULL);
+    chunks_deregister(engine, region, job.dead);
     return job.failed ? fail(job.error.status, "%s", job.error.message) : FERRY_OK;
 }
 

@@ -69,6 +69,7 @@ struct ferry_engine {
     struct loop *control;
     struct loop *workers[MAX_THREADS];
 
+    atomic_uint connecting; /* A countdown of the errands that use its devices. */
     atomic_size_t next_worker;
     _Atomic uint64_t next_serial;
     counter counters[ENGINE_COUNTERS];
@@ -93,7 +94,7 @@ struct ferry_channel {
 
     atomic_bool open; /* Changed under the engine's lock. */
 
-    /* Batches and rails that an unregister has stopped and that may still touch memory. */
+    /* A countdown of the batches and rails that an unregister has stopped. */
     atomic_uint withdrawing;
 
     /* Under the engine's lock. */
@@ -151,16 +152,17 @@ void listeners_stop(struct ferry_engine *engine);
 /* FERRY_OK if a caller may use the channel. */
 int channel_check(const struct ferry_channel *channel);
 
+/* With the engine's lock. As channel_check(), but a closed channel is also quiet on return. */
+int channel_check_quiet(struct ferry_channel *channel);
+
 /* With the engine's lock. Open or not; NULL if the name was never used. */
 struct ferry_channel *channel_find(struct ferry_engine *engine, const char *name);
 
 /* Once it is closed and the engine's threads have ended. */
 void channel_free(struct ferry_channel *channel);
 
-/* One of those counted in `withdrawing` no longer touches memory. */
-void channel_withdrawal_done(struct ferry_channel *channel);
-
-/* With the engine's lock, once no session is left. Leaves those that are being unregistered. */
+/* With the engine's lock, which it lets go of meanwhile, once no session is left. Leaves the
+ * regions that are being unregistered. */
 void channel_release_regions(struct ferry_channel *channel);
 
 #endif

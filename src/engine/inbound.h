@@ -57,9 +57,9 @@ void inbound_announce(struct ferry_channel *channel, const struct region *region
  * @p deadline, has been revoked. */
 void inbound_drop(struct ferry_channel *channel, const struct region *region, uint64_t deadline);
 
-/* Opens the target's half of a rail, and gives what the initiator needs to connect to it. */
-int inbound_rail_open(struct inbound *session, uint64_t id, struct adapter *adapter,
-                      const struct blob *theirs, struct blob *ours, struct ticket *ticket);
+/* Opens the target's half of a rail, and answers the initiator, now or once it is connected. */
+void inbound_rail_open(struct inbound *session, uint64_t id, struct adapter *adapter,
+                       const struct blob *theirs);
 
 /* Gives a rail its socket. False, and the socket stays the caller's, if no rail wants it. */
 bool inbound_rail_attach(struct ferry_engine *engine, const struct ticket *ticket, int socket,

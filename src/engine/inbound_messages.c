@@ -39,17 +39,8 @@ static void take_open_rail(struct inbound *session, struct reader *body)
     uint32_t device = get_u32(body);
     get_blob(body, &theirs);
     body->failed |= id == ALL_RAILS || device >= engine->adapter_count;
-    if (body->failed)
-        return;
-    struct blob ours = {0};
-    struct ticket ticket = {0};
-    int status = inbound_rail_open(session, id, &engine->adapters[device], &theirs, &ours, &ticket);
-    struct buffer *out = mailbox_compose(&session->mailbox, MESSAGE_RAIL_OPENED);
-    put_u64(out, id);
-    put_raw(out, ticket.bytes, TICKET_BYTES);
-    put_blob(out, &ours);
-    put_status(out, status);
-    mailbox_post(&session->mailbox);
+    if (!body->failed)
+        inbound_rail_open(session, id, &engine->adapters[device], &theirs);
 }
 
 static void take_fence(struct inbound *session, struct reader *body)

@@ -4,6 +4,7 @@
 
 #include "base/socket.h"
 #include "engine/inbound.h"
+#include "engine/rail_connect.h"
 
 enum { MAX_SESSION_RAILS = 128, MAX_ENGINE_RAILS = 8 * FERRY_MAX_SESSIONS };
 
@@ -13,7 +14,8 @@ struct inbound_rail {
     struct adapter *adapter;
     uint64_t id;
     struct ticket ticket;
-    struct blob introduction; /* The initiator's. */
+    uint64_t ticket_expiry;
+    struct blob theirs, ours; /* Introductions. */
 
     /* Set under the engine's lock; the worker reads them without it. */
     atomic_int socket;
@@ -28,6 +30,7 @@ struct inbound_rail {
 
     /* The worker's. */
     struct rail *rail;
+    struct errand *connecting;
     bool connected;
 };
 
@@ -105,19 +108,52 @@ static void close_rail(struct inbound_rail *self)
     begin_closing(self);
     pthread_mutex_unlock(&channel->engine->lock);
     task_finish(&self->task);
-    self->adapter->transport->close_rail(self->rail);
+    rail_close(self->connecting, self->adapter, self->rail);
     socket_close(self->socket);
+}
+
+static void post_answer(struct inbound *session, uint64_t id, const struct ticket *ticket,
+                        const struct blob *introduction, int status)
+{
+    struct buffer *out = mailbox_compose(&session->mailbox, MESSAGE_RAIL_OPENED);
+    put_u64(out, id);
+    put_raw(out, ticket->bytes, TICKET_BYTES);
+    put_blob(out, introduction);
+    put_status(out, status);
+    mailbox_post(&session->mailbox);
+}
+
+/* Without a socket the answer waits for this, or the first packets would find nobody there. */
+static int connect_rail(struct inbound_rail *self)
+{
+    const struct transport *transport = self->adapter->transport;
+    struct inbound *session = self->session;
+    if (self->socket >= 0)
+        return transport->connect(self->rail, &self->theirs, self->socket);
+    if (transport->socket != RAIL_NO_SOCKET)
+        return clock_now() < self->ticket_expiry
+                   ? FERRY_PENDING
+                   : fail(FERRY_E_UNREACHABLE, "its socket never came");
+    int status =
+        rail_connect(&self->connecting, self->adapter, self->rail, &self->theirs, &self->task);
+    if (status == FERRY_PENDING)
+        return status;
+    pthread_mutex_lock(&session->channel->engine->lock);
+    if (!self->closing) {
+        post_answer(session, self->id, &self->ticket, &self->ours, status);
+        mailbox_push(&session->mailbox, &session->task);
+    }
+    pthread_mutex_unlock(&session->channel->engine->lock);
+    return status;
 }
 
 static int serve(struct inbound_rail *self)
 {
     const struct transport *transport = self->adapter->transport;
     if (!self->connected) {
-        if (self->socket < 0)
-            return FERRY_OK;
-        int status = transport->connect(self->rail, &self->introduction, self->socket);
+        int status = connect_rail(self);
         if (status != FERRY_OK)
-            return status;
+            return status == FERRY_PENDING ? FERRY_OK : status;
         self->connected = true;
     }
     int status = transport->progress(self->rail);
@@ -153,14 +189,14 @@ static void destroy(struct task *task)
     session->closing_rails--;
     engine->inbound_rail_count--;
     if (self->evicted)
-        channel_withdrawal_done(session->channel);
+        countdown_step(&session->channel->withdrawing);
     task_wake(&session->task);
     pthread_mutex_unlock(&engine->lock);
     free(self);
 }
 
-int inbound_rail_open(struct inbound *session, uint64_t id, struct adapter *adapter,
-                      const struct blob *theirs, struct blob *ours, struct ticket *ticket)
+static int open_rail(struct inbound *session, uint64_t id, struct adapter *adapter,
+                     const struct blob *theirs)
 {
     struct ferry_engine *engine = session->channel->engine;
     if (session->rail_count == MAX_SESSION_RAILS || engine->inbound_rail_count == MAX_ENGINE_RAILS)
@@ -170,36 +206,40 @@ int inbound_rail_open(struct inbound *session, uint64_t id, struct adapter *adap
     if (self == NULL)
         return fail_no_memory();
     *self = (struct inbound_rail){
-        .session = session, .adapter = adapter, .id = id, .introduction = *theirs, .socket = -1};
-    int status = adapter->transport->open_rail(adapter->device, false, &self->rail, ours);
+        .session = session, .adapter = adapter, .id = id, .theirs = *theirs, .socket = -1};
+    int status = adapter->transport->open_rail(adapter->device, false, &self->rail, &self->ours);
     if (status != FERRY_OK) {
         free(self);
         return status;
     }
     self->rail->owner = self;
+    self->rail->fd = -1;
     list_init(&self->rail->finished);
-    /* Before the answer goes, or the initiator's first packets would find nobody there. */
-    self->connected = adapter->transport->socket == RAIL_NO_SOCKET;
-    if (self->connected &&
-        (status = adapter->transport->connect(self->rail, theirs, -1)) != FERRY_OK) {
-        adapter->transport->close_rail(self->rail);
-        free(self);
-        return status;
-    }
     list_init(&self->claims);
     list_init(&self->unattached_link);
     random_fill(self->ticket.bytes, TICKET_BYTES);
-    *ticket = self->ticket;
+    self->ticket_expiry = clock_now() + 2 * PATIENCE;
     task_init(&self->task, engine_next_worker(engine, adapter), run, destroy);
     list_append(&session->rails, &self->link);
     session->rail_count++;
     engine->inbound_rail_count++;
     count_up(&adapter->counters[RAILS_OPEN], 1);
-    if (adapter->transport->socket != RAIL_NO_SOCKET)
-        list_append(&engine->unattached_rails, &self->unattached_link);
-    else
+    if (adapter->transport->socket == RAIL_NO_SOCKET) {
         task_wake(&self->task);
+    } else {
+        list_append(&engine->unattached_rails, &self->unattached_link);
+        task_wake_at(&self->task, self->ticket_expiry);
+        post_answer(session, id, &self->ticket, &self->ours, FERRY_OK);
+    }
     return FERRY_OK;
+}
+
+void inbound_rail_open(struct inbound *session, uint64_t id, struct adapter *adapter,
+                       const struct blob *theirs)
+{
+    int status = open_rail(session, id, adapter, theirs);
+    if (status != FERRY_OK)
+        post_answer(session, id, &(struct ticket){0}, &(struct blob){0}, status);
 }
 
 bool inbound_rail_attach(struct ferry_engine *engine, const struct ticket *ticket, int socket,

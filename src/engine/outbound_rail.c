@@ -6,6 +6,7 @@
 #include <sys/epoll.h>
 
 #include "base/socket.h"
+#include "engine/rail_connect.h"
 #include "engine/session.h"
 
 /* A caller polls for its small batch this long: a few round trips of a data-centre network. */
@@ -107,11 +108,16 @@ static int present_ticket(struct outbound_rail *self)
 
 static int connect_rail(struct outbound_rail *self)
 {
-    int status = transport_of(self)->socket == RAIL_NO_SOCKET ? FERRY_OK : present_ticket(self);
-    if (status == FERRY_OK)
+    int status = FERRY_OK;
+    if (transport_of(self)->socket == RAIL_NO_SOCKET)
+        status = rail_connect(&self->connecting, self->lane->adapter, self->rail,
+                              &self->introduction, &self->task);
+    else if ((status = present_ticket(self)) == FERRY_OK)
         status = transport_of(self)->connect(self->rail, &self->introduction, self->socket);
-    if (status == FERRY_OK)
+    if (status == FERRY_OK) {
         self->phase = RAIL_CONNECTED;
+        self->rail->moved = true;
+    }
     return status == FERRY_PENDING ? FERRY_OK : status;
 }
 
@@ -135,8 +141,8 @@ static int step(struct outbound_rail *self)
 /* A rail that has work must make progress. One that has had none for long gives its place up. */
 static int check_time(struct outbound_rail *self)
 {
-    /* While it asks, the session's connection has the deadline. */
-    if (self->phase == RAIL_ASKING)
+    /* While it asks, the session's connection has the deadline; while it connects, the kernel. */
+    if (self->phase == RAIL_ASKING || self->connecting != NULL)
         return FERRY_OK;
     bool idle = self->phase == RAIL_READY && !self->busy;
     uint64_t limit =
@@ -176,7 +182,7 @@ static void close_rail(struct outbound_rail *self, int status)
     pthread_mutex_unlock(&session->peer->lock);
 
     task_watch(&self->task, -1, 0);
-    transport_of(self)->close_rail(self->rail);
+    rail_close(self->connecting, self->lane->adapter, self->rail);
     socket_close(self->socket);
 
     pthread_mutex_lock(&session->peer->lock);
@@ -262,6 +268,7 @@ int outbound_rail_open(struct session *session, struct lane *lane)
         return status;
     }
     self->rail->owner = self;
+    self->rail->fd = -1;
     list_init(&self->rail->finished);
     list_init(&self->flights);
     task_init(&self->task, engine_next_worker(session->engine, lane->adapter), run, destroy);

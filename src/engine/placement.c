@@ -94,10 +94,17 @@ void placement_close(struct ferry_engine *engine)
     pthread_mutex_destroy(&engine->placement.lock);
 }
 
-static void add_location(const struct topology *topology, const char *name, struct location *sum)
+/* Of the locations that a region is at. */
+struct reach {
+    bool known;
+    uint64_t nearest, usable;
+};
+
+static void add_location(const struct topology *topology, const char *name, struct reach *sum)
 {
     for (size_t i = 0; i < topology->location_count; i++) {
         if (strcasecmp(topology->locations[i].name, name) == 0) {
+            sum->known = true;
             sum->nearest |= topology->locations[i].nearest;
             sum->usable |= topology->locations[i].usable;
         }
@@ -106,7 +113,7 @@ static void add_location(const struct topology *topology, const char *name, stru
 
 /* Pinning has faulted the pages in. Containers may forbid the question. */
 static void add_numa_nodes(const struct topology *topology, const struct region *region,
-                           struct location *sum)
+                           struct reach *sum)
 {
     void *pages[SAMPLED_PAGES];
     int nodes[SAMPLED_PAGES];
@@ -126,12 +133,12 @@ void placement_apply(const struct ferry_engine *engine, struct region *region, c
     uint64_t nics = nic_set(engine);
     /* With NICs the survey was made when the engine opened, so this needs no lock. */
     const struct topology *topology = nics == 0 ? NULL : engine->placement.topology;
-    struct location sum = {0};
+    struct reach sum = {0};
     if (topology != NULL && (location == NULL || strcmp(location, "*") == 0))
         add_numa_nodes(topology, region, &sum);
     else if (topology != NULL)
         add_location(topology, location, &sum);
-    if (sum.usable == 0)
+    if (!sum.known)
         return;
     chunks_deregister(engine, region, nics & ~sum.usable);
     region->far = nics & ~sum.nearest;

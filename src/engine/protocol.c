@@ -55,6 +55,7 @@ void put_hello(struct buffer *out, const struct hello *hello)
     put_text(out, hello->dialled);
     put_text(out, hello->address);
     put_raw(out, hello->nonce, sizeof(hello->nonce));
+    put_raw(out, hello->more, hello->more_length);
 }
 
 void get_hello(struct reader *in, struct hello *hello)
@@ -68,6 +69,8 @@ void get_hello(struct reader *in, struct hello *hello)
     get_text(in, hello->dialled, sizeof(hello->dialled));
     get_text(in, hello->address, sizeof(hello->address));
     get_copy(in, hello->nonce, sizeof(hello->nonce));
+    hello->more_length = MIN(in->left, sizeof(hello->more));
+    get_copy(in, hello->more, hello->more_length);
     in->failed |= hello->engine_id == FERRY_ALL_PEERS;
 }
 

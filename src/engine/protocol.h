@@ -63,6 +63,8 @@ struct hello {
     char dialled[ADDRESS_TEXT]; /* The initiator's name for the target. */
     char address[ADDRESS_TEXT]; /* Where the initiator listens. */
     uint8_t nonce[NONCE_BYTES];
+    size_t more_length;
+    uint8_t more[LARGEST_GREETING]; /* The fields of later releases, which the proofs cover. */
 };
 
 struct device_offer {

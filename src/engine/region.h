@@ -19,8 +19,9 @@ struct region {
     uint64_t base, length;
     enum ferry_access access;
     char name[FERRY_MAX_NAME + 1];
-    uint64_t devices; /* A bit for each layout that has chunks. */
-    uint64_t far;     /* Those of them to use only when the others fail. */
+    uint64_t devices;         /* A bit for each layout that has chunks. */
+    uint64_t far;             /* Those of them to use only when the others fail. */
+    struct list dropped_link; /* Once it has left its table. */
     size_t footprint; /* Memory that a peer's copy takes; more than its announcement does. */
 
     /* This engine's. */
@@ -30,7 +31,6 @@ struct region {
 
     /* A peer's. */
     uint64_t serial; /* Counts announcements, so that a reused address is another region. */
-    struct list dropped_link;
     uint64_t drop_number;
     size_t flights; /* Once dropped: those in the air that it waits for. */
 

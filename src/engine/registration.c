@@ -1,14 +1,10 @@
 /* Registering this engine's memory with its devices and peers, and withdrawing it again. */
-#include <errno.h>
 #include <inttypes.h>
-#include <linux/futex.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "base/allocation.h"
+#include "base/mappings.h"
 #include "base/options.h"
 #include "engine/inbound.h"
 #include "engine/session.h"
@@ -16,33 +12,24 @@
 /* How long peers get to finish with a region and say so. */
 #define WITHDRAWAL_GRACE SECOND
 
-/* Has the kernel add zero to a word, atomically: a write that changes nothing and cannot crash. */
-static bool is_writable(uintptr_t address)
-{
-    uint32_t unused = 0;
-    return syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, NULL, address & ~(uintptr_t)3,
-                   FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0 ||
-           errno != EFAULT;
-}
-
 /* A mistake here would otherwise crash this process when a peer first writes. */
 static int check_memory(void *base, uint64_t length, uint64_t access)
 {
     uintptr_t start = (uintptr_t)base;
-    uintptr_t lead = start % (uintptr_t)getpagesize();
     if (base == NULL || length == 0)
         return fail(FERRY_E_INVALID, "a region needs an address and a length above zero");
     if (start + length < start)
         return fail(FERRY_E_OVERFLOW, "%" PRIu64 " bytes at %p wrap around", length, base);
-    /* Directly, since checkers take msync for a read of the memory. */
-    if (syscall(SYS_msync, start - lead, length + lead, MS_ASYNC) != 0 && errno == ENOMEM)
-        return fail(FERRY_E_FAULT, "some of the %" PRIu64 " bytes at %p are not mapped", length,
-                    base);
-    if (access == FERRY_READ_WRITE && !(is_writable(start) && is_writable(start + length - 1)))
+    if (mappings_first_denied(start, start + length, access == FERRY_READ_WRITE) == start + length)
+        return FERRY_OK;
+    uintptr_t unreadable = mappings_first_denied(start, start + length, false);
+    if (unreadable < start + length)
         return fail(FERRY_E_FAULT,
-                    "the %" PRIu64 " bytes at %p are not writable; register them as read-only",
-                    length, base);
-    return FERRY_OK;
+                    "the %" PRIu64 " bytes at %p are not mapped, or not readable, at %#" PRIxPTR,
+                    length, base, unreadable);
+    return fail(FERRY_E_FAULT,
+                "the %" PRIu64 " bytes at %p are not all writable; register them as read-only",
+                length, base);
 }
 
 static void release_region(struct ferry_engine *engine, struct region *region)
@@ -109,20 +96,22 @@ int ferry_register(struct ferry_channel *channel, void *base, uint64_t length,
     return status;
 }
 
-void channel_withdrawal_done(struct ferry_channel *channel)
-{
-    if (atomic_fetch_sub(&channel->withdrawing, 1) == 1)
-        futex_wake(&channel->withdrawing);
-}
-
 /* With the engine's lock, which it lets go of while it waits for peers. */
 static int withdraw(struct ferry_channel *channel, void *base, struct region **out)
 {
-    struct region *region = region_table_find(&channel->regions, (uintptr_t)base);
-    if (region == NULL || region->memory != base)
-        return fail(FERRY_E_NOT_FOUND, "no region of this channel starts at %p", base);
-    if (region->withdrawing)
-        return fail(FERRY_E_BUSY, "another thread is unregistering the region at %p", base);
+    struct region *region = NULL;
+    /* Whatever the result, the caller may take the memory to be quiet. */
+    for (;;) {
+        int status = channel_check_quiet(channel);
+        if (status != FERRY_OK)
+            return status;
+        region = region_table_find(&channel->regions, (uintptr_t)base);
+        if (region == NULL || region->memory != base)
+            return fail(FERRY_E_NOT_FOUND, "no region of this channel starts at %p", base);
+        if (!region->withdrawing)
+            break;
+        condition_wait(&channel->engine->changed, &channel->engine->lock, NEVER);
+    }
     pthread_rwlock_wrlock(&channel->regions_lock);
     region->withdrawing = true;
     pthread_rwlock_unlock(&channel->regions_lock);
@@ -136,6 +125,7 @@ static int withdraw(struct ferry_channel *channel, void *base, struct region **o
     list_each (session, &channel->inbound, struct inbound, link)
         inbound_rails_evict(session, region);
     pthread_rwlock_unlock(&channel->regions_lock);
+    pthread_cond_broadcast(&channel->engine->changed);
     *out = region;
     return FERRY_OK;
 }
@@ -143,29 +133,34 @@ static int withdraw(struct ferry_channel *channel, void *base, struct region **o
 int ferry_unregister(struct ferry_channel *channel, void *base)
 {
     int status = channel_check(channel);
-    if (status != FERRY_OK)
+    if (status != FERRY_OK && status != FERRY_E_CLOSED)
         return status;
     struct region *region = NULL;
     pthread_mutex_lock(&channel->engine->lock);
     status = withdraw(channel, base, &region);
     pthread_mutex_unlock(&channel->engine->lock);
-    if (status != FERRY_OK)
-        return status;
-    for (unsigned left = 0; (left = channel->withdrawing) != 0;)
-        futex_wait(&channel->withdrawing, left, NEVER);
-    release_region(channel->engine, region);
-    return FERRY_OK;
+    countdown_await(&channel->withdrawing);
+    if (status == FERRY_OK)
+        release_region(channel->engine, region);
+    return status;
 }
 
 void channel_release_regions(struct ferry_channel *channel)
 {
+    struct list taken;
+    list_init(&taken);
     pthread_rwlock_wrlock(&channel->regions_lock);
     for (size_t i = channel->regions.count; i-- > 0;) {
         struct region *region = channel->regions.sorted[i];
         if (!region->withdrawing) {
             region_table_remove(&channel->regions, region);
-            release_region(channel->engine, region);
+            list_append(&taken, &region->dropped_link);
         }
     }
     pthread_rwlock_unlock(&channel->regions_lock);
+    /* Unpinning a large pool takes seconds, in which other channels must go on. */
+    pthread_mutex_unlock(&channel->engine->lock);
+    list_each (region, &taken, struct region, dropped_link)
+        release_region(channel->engine, region);
+    pthread_mutex_lock(&channel->engine->lock);
 }

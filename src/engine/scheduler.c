@@ -143,6 +143,13 @@ static struct flight *next_retry(struct ferry_batch *batch)
     return NULL;
 }
 
+static bool has_one_entry(const struct ferry_batch *batch, const struct span *span)
+{
+    struct span rest = {{span->from.entry + 1, 0}, span->to};
+    span_trim(&rest, batch->entries, batch->results);
+    return span_empty(&rest);
+}
+
 /* For local memory that the device does not hold. FERRY_PENDING if the pool is used up. */
 static int cut_staged(struct slicer slicer, struct span *span, struct flight *flight)
 {
@@ -190,6 +197,7 @@ static int cut(const struct lane *lane, struct span *span, struct flight *flight
         return status;
     /* Trimming may have run past the end, into bytes that are another flight's. */
     flight->span = (struct span){span->from, span_empty(&part) ? part.to : part.from};
+    flight->single = has_one_entry(batch, &flight->span);
     span->from = flight->span.to;
     if (flight->work.count == 0)
         batch_fail_entry(
@@ -293,18 +301,10 @@ void scheduler_finish(struct outbound_rail *rail, struct flight *flight)
     count_up(&batch->progress, work->bytes);
     if (flight->bounce != NULL)
         count_up(&rail->session->engine->counters[STAGED_BYTES], work->bytes);
-    rail->session->delivered = true;
     atomic_store_explicit(&batch->path, work->path, memory_order_relaxed);
     lane_report_use(rail->session, rail->lane, flight);
     leave_rail(rail, flight, &rail->session->spare_flights);
     settle(batch);
-}
-
-static bool has_one_entry(const struct ferry_batch *batch, const struct span *span)
-{
-    struct span rest = {{span->from.entry + 1, 0}, span->to};
-    span_trim(&rest, batch->entries, batch->results);
-    return span_empty(&rest);
 }
 
 void scheduler_take_back(struct outbound_rail *rail, struct flight *flight,
@@ -315,7 +315,7 @@ void scheduler_take_back(struct outbound_rail *rail, struct flight *flight,
     /* A read is quiet once this end has closed; a write only once the target's has. */
     flight->fence = flight->work.op == FERRY_WRITE ? session->fences_sent : 0;
     leave_rail(rail, flight, &batch->retries);
-    if (flight->work.at_fault && has_one_entry(batch, &flight->span)) {
+    if (flight->work.at_fault && flight->single) {
         batch_fail_entry(batch, flight->span.from.entry, fail(error->status, "%s", error->message));
         bar_writes(session, flight);
         drop_retry(session, flight);

@@ -152,7 +152,7 @@ static void run(struct task *task)
     if (status != FERRY_OK)
         session_end(session, status);
     if (session_is_ending(session)) {
-        lookup_close(session->dialler.lookup);
+        errand_close(session->dialler.lookup);
         session->dialler.lookup = NULL;
         mailbox_end(&session->mailbox, task, FERRY_OK);
         if (session->rail_count == 0)

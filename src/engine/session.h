@@ -8,7 +8,7 @@
 #ifndef FERRY_ENGINE_SESSION_H
 #define FERRY_ENGINE_SESSION_H
 
-#include "base/lookup.h"
+#include "base/errand.h"
 #include "engine/batch.h"
 #include "engine/engine.h"
 #include "engine/mailbox.h"
@@ -32,6 +32,7 @@ struct flight {
     struct ferry_batch *batch;
     struct span span;
     uint64_t fence;         /* A retried write waits until this fence is acknowledged. */
+    bool single;            /* It was cut from one entry, which is to blame if it breaks a rail. */
     bool suspect;           /* One of its entries broke a rail, so each is tried alone. */
     struct region *dropped; /* The oldest dropped region that waits for it. */
     struct bounce *bounce;  /* If it is staged. */
@@ -67,6 +68,7 @@ struct outbound_rail {
     /* The holder's. */
     enum { RAIL_ASKING, RAIL_DIALLING, RAIL_CONNECTED, RAIL_READY } phase;
     struct rail *rail;
+    struct errand *connecting;
     struct address address;
     int socket;
     uint64_t moved_at;
@@ -74,13 +76,12 @@ struct outbound_rail {
 };
 
 struct dialler {
-    struct lookup *lookup;
+    struct errand *lookup;
     struct addresses addresses;
     size_t chosen;
     struct hello hello;
     bool challenged;
     uint8_t challenge[NONCE_BYTES];
-    uint64_t alive_at; /* When the peer last gave a sign of life, while there is no connection. */
     unsigned failures; /* Since the last handshake. */
     uint64_t due;      /* When to try again, or to give up the attempt under way. */
 };
@@ -98,7 +99,6 @@ struct session {
     struct mailbox mailbox;
     uint64_t heard_at; /* Or when it started to expect something. */
     uint64_t requests;
-    bool delivered; /* A flight has arrived since the dialler last looked. */
 
     /* What the peer has said. */
     uint64_t remote_id; /* 0 until the session is established. */

@@ -12,6 +12,41 @@ enum { MAX_HANG_UPS = 8 };
 #define FIRST_REDIAL (2 * MILLISECOND)
 #define SLOWEST_REDIAL (500 * MILLISECOND)
 
+struct lookup {
+    struct host_port name;
+    struct addresses found;
+};
+
+static int run_lookup(void *data)
+{
+    struct lookup *lookup = data;
+    return address_resolve(&lookup->name, false, &lookup->found);
+}
+
+/* Starts a lookup, unless one runs or the name is a number. */
+static int look_up(struct session *session)
+{
+    static const struct errand_kind kind = {"ferry-lookup", sizeof(struct lookup), run_lookup,
+                                            NULL};
+    struct dialler *dialler = &session->dialler;
+    struct lookup lookup = {.name = session->peer->address};
+    if (dialler->lookup != NULL)
+        return FERRY_OK;
+    if (address_resolve(&lookup.name, true, &lookup.found) != FERRY_OK)
+        return errand_start(&kind, &lookup, &session->task, &dialler->lookup);
+    dialler->addresses = lookup.found;
+    return FERRY_OK;
+}
+
+/* Which proves that the peer lives. A NIC may go on serving a process that has died. */
+static bool has_open_socket(const struct session *session)
+{
+    for (lane_set lanes = session->ready; lanes != 0; lanes &= lanes - 1)
+        if (first_lane(session, lanes)->adapter->transport->socket != RAIL_NO_SOCKET)
+            return true;
+    return false;
+}
+
 static bool means_nobody_there(int cause)
 {
     return cause != 0 && cause != ECONNRESET && cause != EPIPE && cause != ETIMEDOUT;
@@ -26,13 +61,9 @@ static int retry_or_give_up(struct session *session, int cause, uint64_t now)
     log_line(LOG_DEBUG, "peer %s: %s", session->peer->name, session->trouble.message);
     mailbox_disconnect(&session->mailbox, &session->task);
     dialler->failures++;
-    if (dialler->failures == 1 || session->delivered)
-        dialler->alive_at = now;
-    session->delivered = false;
-    /* An idle one-sided rail does not notice its peer's death, so only traffic proves life. */
-    bool alive =
-        session->ready != 0 && !list_empty(&session->batches) && now - dialler->alive_at < SECOND;
-    if (established && cause == ECONNREFUSED && !alive)
+    if (cause == ETIMEDOUT || cause == EHOSTUNREACH)
+        look_up(session); /* The name may have moved on, as a restarted pod's does. */
+    if (established && cause == ECONNREFUSED && !has_open_socket(session))
         return fail(FERRY_E_UNREACHABLE, "it has died or shut down: nothing listens on its port");
     if (!established) {
         dialler->chosen = (dialler->chosen + 1) % dialler->addresses.count;
@@ -54,21 +85,39 @@ int session_lose_connection(struct session *session, uint64_t now)
     return retry_or_give_up(session, session->mailbox.connection.cause, now);
 }
 
+/* Takes the answer to a lookup, staying with the present address if it is still among them. */
+static int take_addresses(struct dialler *dialler)
+{
+    void *data = NULL;
+    int status = errand_result(dialler->lookup, &data);
+    if (status == FERRY_OK) {
+        const struct addresses *found = &((struct lookup *)data)->found;
+        const struct address *present = &dialler->addresses.list[dialler->chosen];
+        size_t chosen = found->count - 1;
+        while (chosen > 0 &&
+               memcmp(&found->list[chosen].any, &present->any, found->list[chosen].length) != 0)
+            chosen--;
+        dialler->addresses = *found;
+        dialler->chosen = chosen;
+    }
+    if (status != FERRY_PENDING) {
+        errand_close(dialler->lookup);
+        dialler->lookup = NULL;
+    }
+    return status;
+}
+
+/* Between attempts. Only the first lookup has to be waited for, or has to succeed. */
 static int resolve(struct session *session)
 {
     struct dialler *dialler = &session->dialler;
-    const struct host_port *name = &session->peer->address;
-    if (dialler->lookup == NULL) {
-        if (address_resolve(name, true, &dialler->addresses) == FERRY_OK)
-            return FERRY_OK;
-        dialler->due = NEVER;
-        int status = lookup_start(name, &session->task, &dialler->lookup);
-        if (status != FERRY_OK)
-            return status;
-    }
-    int status = lookup_result(dialler->lookup, &dialler->addresses);
-    if (status == FERRY_OK)
-        dialler->due = 0;
+    bool first = dialler->addresses.count == 0;
+    int status = first ? look_up(session) : FERRY_OK;
+    if (status == FERRY_OK && dialler->lookup != NULL)
+        status = take_addresses(dialler);
+    if (!first)
+        return FERRY_OK;
+    dialler->due = status == FERRY_OK ? 0 : NEVER;
     return status;
 }
 
@@ -208,7 +257,7 @@ static int shake_hands(struct session *session, uint64_t now)
 int session_dial(struct session *session, uint64_t now)
 {
     const struct connection *connection = &session->mailbox.connection;
-    int status = session->dialler.addresses.count == 0 ? resolve(session) : FERRY_OK;
+    int status = connection->fd < 0 ? resolve(session) : FERRY_OK;
     if (status == FERRY_OK && connection->fd < 0 && now >= session->dialler.due)
         status = start_attempt(session, now);
     if (status == FERRY_OK && connection->fd >= 0)

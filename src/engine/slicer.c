@@ -78,6 +78,7 @@ void slicer_cut(const struct slicer *slicer, struct span *span, struct work *wor
     uint64_t room = 0; /* By how much the latest slice may still grow. */
     work->count = 0;
     work->bytes = 0;
+    work->max_operation = slicer->max_operation;
     if (!span_empty(span))
         work->op = slicer->entries[span->from.entry].op;
 

@@ -88,6 +88,7 @@ struct work {
     enum ferry_op op;
     uint32_t count;
     uint64_t bytes;
+    uint64_t max_operation; /* That both ends allow, for a transport that gathers slices. */
     struct slice slices[WORK_SLICES];
 };
 
@@ -100,7 +101,7 @@ struct claim {
 /* A transport puts this at the start of its own struct for one end of a rail. */
 struct rail {
     /* Set by the transport, from `connect` on. */
-    int fd;          /* Wakes the rail on `events`; -1 for none. */
+    int fd;          /* Wakes the rail on `events`; it starts as -1, for none. */
     uint32_t events; /* Level-triggered, as for epoll. */
     bool ready;      /* The initiator has heard from the other end, and takes work. */
     bool moved;      /* There was progress. The engine clears it. */
@@ -154,7 +155,8 @@ struct transport {
     bool (*take_events)(struct device *device);
 
     /* Optional. Gives a handle for slices from this chunk, and a key for the peers' slices. Both
-     * start as zero, and only a handle that is not NULL is deregistered. */
+     * start as zero, and only a handle that is not NULL is deregistered. FERRY_E_UNREACHABLE says
+     * that the device has died, and the region does without it. */
     int (*register_chunk)(struct device *device, const struct chunk *chunk, void **handle,
                           uint8_t *key);
     void (*deregister_chunk)(struct device *device, void *handle);
@@ -163,7 +165,8 @@ struct transport {
     unsigned (*route)(struct device *device, const struct blob *remote_address);
 
     /* Each end opens its half, the engine swaps their introductions, and each end connects.
-     * The socket, or -1, stays the engine's and is open until after `close_rail`. */
+     * The socket stays the engine's and is open until after `close_rail`. Where there is none it
+     * is -1, and `connect` has a thread of its own and may block. */
     int (*open_rail)(struct device *device, bool initiator, struct rail **out,
                      struct blob *introduction);
     int (*connect)(struct rail *rail, const struct blob *their_introduction, int socket);
@@ -178,6 +181,9 @@ struct transport {
      * sent on the rail can land. Unfinished works are simply forgotten. */
     void (*close_rail)(struct rail *rail);
 };
+
+/* What a module defines. */
+FERRY_API extern const struct transport ferry_transport;
 
 /* Built into the library, since they need nothing but the kernel. */
 extern const struct transport local_transport, tcp_transport;

@@ -2,6 +2,7 @@
  * nobody writes into another's memory. The rail's Unix socket carries the requests for writes,
  * carries the bytes too where the kernel refuses a direct copy, and while it is open stands for
  * the grant: a copy counts only if the socket is still open after it. */
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdatomic.h>
@@ -146,13 +147,14 @@ static int check_granted(const struct local_rail *self)
     atomic_thread_fence(memory_order_acquire);
 #endif
     struct pollfd socket = {.fd = self->stream.rail.fd, .events = POLLRDHUP};
-    if (poll(&socket, 1, 0) != 0)
+    if (TEMP_FAILURE_RETRY(poll(&socket, 1, 0)) != 0)
         return fail(FERRY_E_UNREACHABLE, "the other end closed the rail");
     return FERRY_OK;
 }
 
 static int copy_sources(struct local_rail *self, const struct work *work, bool mapped)
 {
+    neighbour_sweep(self->neighbour);
     int status = mapped ? neighbour_copy_mapped(self->neighbour, work, self->sources)
                         : neighbour_copy_memory(self->neighbour, work, self->sources);
     /* Memory that was withdrawn may also be gone, so this comes before any fault. */

@@ -10,6 +10,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/thread.h"
 #include "base/wire.h"
@@ -35,6 +36,7 @@ struct neighbour {
     pthread_rwlock_t mappings_lock;
     struct mapping *mappings;
     size_t mapping_count;
+    _Atomic uint64_t next_sweep;
 };
 
 int local_key_make(const struct chunk *chunk, uint8_t *key)
@@ -85,26 +87,34 @@ void neighbourhood_introduce(const struct neighbourhood *here, struct blob *intr
                    introduction->bytes + COOKIE_BYTES + 8);
 }
 
-static bool is_named_by(const uint8_t *key, const struct stat *about)
+enum { PATH_BYTES = 64 };
+
+static bool is_file(const struct stat *about, uint64_t inode)
 {
-    return S_ISREG(about->st_mode) && about->st_ino == load_u64(key + 4);
+    return S_ISREG(about->st_mode) && about->st_ino == inode;
+}
+
+static bool has_file(pid_t pid, size_t descriptor, uint64_t inode, char path[PATH_BYTES])
+{
+    struct stat about;
+    (void)snprintf(path, PATH_BYTES, "/proc/%d/fd/%zu", pid, descriptor);
+    return stat(path, &about) == 0 && is_file(&about, inode);
 }
 
 /* Needs less from the kernel than process_vm_readv does: Yama allows it. */
 static int open_shared_file(pid_t pid, const uint8_t *key, uint64_t *length)
 {
-    char path[64];
-    (void)snprintf(path, sizeof(path), "/proc/%d/fd/%u", pid, load_u32(key));
+    char path[PATH_BYTES];
     struct stat about;
     /* Looked at first, since opening a device or a pipe can have effects. */
-    if (stat(path, &about) != 0 || !is_named_by(key, &about))
+    if (!has_file(pid, load_u32(key), load_u64(key + 4), path))
         return -1;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (fd < 0)
         return -1;
     int seals = fcntl(fd, F_GET_SEALS);
     if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd, &about) != 0 ||
-        !is_named_by(key, &about)) {
+        !is_file(&about, load_u64(key + 4))) {
         close(fd);
         return -1;
     }
@@ -194,6 +204,22 @@ void neighbour_close(struct neighbourhood *here, struct neighbour *neighbour)
     pthread_rwlock_destroy(&neighbour->mappings_lock);
     free(neighbour->mappings);
     free(neighbour);
+}
+
+void neighbour_sweep(struct neighbour *neighbour)
+{
+    uint64_t now = clock_now();
+    uint64_t due = atomic_load_explicit(&neighbour->next_sweep, memory_order_relaxed);
+    if (now < due || !atomic_compare_exchange_strong(&neighbour->next_sweep, &due, now + SECOND))
+        return;
+    char path[PATH_BYTES];
+    pthread_rwlock_wrlock(&neighbour->mappings_lock);
+    for (size_t i = 0; i < neighbour->mapping_count; i++) {
+        struct mapping *mapping = &neighbour->mappings[i];
+        if (mapping->base != NULL && !has_file(neighbour->pid, i, mapping->inode, path))
+            unmap(mapping);
+    }
+    pthread_rwlock_unlock(&neighbour->mappings_lock);
 }
 
 static const struct mapping *find_mapping(const struct neighbour *neighbour, const uint8_t *key)

@@ -44,6 +44,9 @@ int neighbour_open(struct neighbourhood *here, int socket, const struct blob *in
 /* The last close unmaps its memory. NULL is allowed. */
 void neighbour_close(struct neighbourhood *here, struct neighbour *neighbour);
 
+/* Now and then unmaps the files that it has freed, whose huge pages the mappings would hold. */
+void neighbour_sweep(struct neighbour *neighbour);
+
 /* Fills the key of a chunk that is part of a shared file. */
 int local_key_make(const struct chunk *chunk, uint8_t *key);
 bool local_key_is_shared(const uint8_t *key);

@@ -20,6 +20,9 @@ static int explain_failure(const struct nic *nic, uint64_t length)
                         "unlimited`, or in a container `--ulimit memlock=-1` or CAP_IPC_LOCK",
                         length, (uint64_t)locked.rlim_cur);
     errno = cause;
+    /* The kernel gives these on a context whose device was reset or removed. */
+    if (cause == EIO || cause == ENODEV)
+        return nic_fail(nic, FERRY_E_UNREACHABLE, "the device has failed: %m");
     if (cause == EFAULT)
         return nic_fail(nic, FERRY_E_FAULT, "the device cannot pin this kind of memory");
     return nic_fail(nic, cause == ENOMEM ? FERRY_E_NO_MEMORY : FERRY_E_SYSTEM,

@@ -87,7 +87,7 @@ static const struct slice *add_slices(struct chain *chain, const struct work *wo
         length += slice++->length;
     } while (slice < work->slices + work->count && slice->remote == first->remote + length &&
              slice->remote_key == first->remote_key && request->num_sge < most &&
-             length + slice->length <= self->nic->device.max_operation);
+             length + slice->length <= work->max_operation);
     if (write && length <= self->max_inline)
         request->send_flags = IBV_SEND_INLINE;
     return slice;

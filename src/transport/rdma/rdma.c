@@ -6,7 +6,7 @@ static unsigned rdma_route(struct device *device, const struct blob *remote_addr
     return remote_address->length > 0 && remote_address->bytes[0] == nic_of(device)->link_layer;
 }
 
-FERRY_API const struct transport ferry_transport = {
+const struct transport ferry_transport = {
     .abi = TRANSPORT_ABI,
     .name = "rdma",
     .rank = 20,
