@@ -1,6 +1,7 @@
 /* Stopping, closing and being terminated, all with work in flight. */
 #include "harness/suite.h"
 
+#include <pthread.h>
 #include <signal.h>
 
 static void every_engine_has_its_own_id(void **state)
@@ -183,7 +184,40 @@ static void a_program_may_exit_without_closing(void **state)
     expect_gone(&pair, batch, 0);
 }
 
-SUITE(TEST(every_engine_has_its_own_id), TEST(stop_wakes_every_waiter_and_leaves_memory_alone),
+static void *stop_engine(void *engine)
+{
+    ferry_engine_stop(engine);
+    return NULL;
+}
+
+static void unregister_during_a_stop_returns_only_when_the_memory_is_quiet(void **state)
+{
+    uint64_t length = 2 * MIB;
+    uint8_t *source = memory_private(length, MINE);
+    uint8_t *region = memory_private(length, THEIRS);
+    struct ferry_channel *writer = ferry_engine_channel(engine_open(NULL, NULL));
+    for (uint64_t round = 0; round < scaled_down(60); round++) {
+        struct ferry_engine *target = engine_open(NULL, NULL);
+        struct ferry_channel *channel = ferry_engine_channel(target);
+        expect_ok(ferry_register(channel, region, length, NULL));
+        struct ferry_entry entry = {source, address_of(region), length, FERRY_WRITE, 0};
+        memory_allow_races(region, length);
+        await_progress(submit_endless(peer_open(writer, ferry_engine_address(target)), entry, NULL),
+                       0);
+        pthread_t stopper;
+        struct ferry_notification *none = NULL;
+        require(pthread_create(&stopper, NULL, stop_engine, target) == 0);
+        expect_status(ferry_receive(channel, FERRY_FOREVER, &none), FERRY_E_CLOSED);
+        expect_status(ferry_unregister(channel, region), FERRY_E_CLOSED);
+        pattern_fill(region, length, MARKER);
+        pthread_join(stopper, NULL);
+        expect_pattern(region, length, MARKER);
+        engine_close(target);
+    }
+}
+
+SUITE(TEST(unregister_during_a_stop_returns_only_when_the_memory_is_quiet),
+      TEST(every_engine_has_its_own_id), TEST(stop_wakes_every_waiter_and_leaves_memory_alone),
       TEST(a_stopped_engine_refuses_everything_and_stops_listening),
       TEST(stop_ends_a_peers_access_in_mid_transfer),
       TEST(batches_and_notifications_outlive_their_engine), TEST(sigterm_keeps_its_default_action),

@@ -217,7 +217,22 @@ static void engines_with_no_transport_in_common_say_so(void **state)
     expect_untouched(&pair);
 }
 
-SUITE(TEST(a_range_outside_a_region_is_refused),
+static void a_long_faulty_entry_does_not_fail_the_one_that_shares_its_first_work(void **state)
+{
+    struct pair pair = PAIR(.length = 9 * MIB);
+    uint8_t *damaged = memory_zeroed(8 * MIB, 0);
+    require(mprotect(damaged, 8 * MIB, PROT_NONE) == 0);
+    struct ferry_entry entries[] = {pair_entry(&pair, FERRY_WRITE, 0, 64 * KIB),
+                                    {damaged, pair.remote + MIB, 8 * MIB, FERRY_WRITE, 0}};
+    for (uint64_t round = 0; round < scaled_down(100); round++) {
+        struct ferry_batch *batch = submit(pair.peer, entries, COUNT(entries), NULL);
+        expect_status(finish(batch), FERRY_E_FAULT);
+        expect_ok(ferry_batch_results(batch)[0]);
+    }
+}
+
+SUITE(TEST(a_long_faulty_entry_does_not_fail_the_one_that_shares_its_first_work),
+      TEST(a_range_outside_a_region_is_refused),
       TEST(a_range_over_two_neighbouring_regions_is_refused), TEST(a_length_that_wraps_is_refused),
       TEST(a_length_is_not_narrowed_to_fit),
       TEST(a_read_only_region_refuses_writes_and_serves_reads),

@@ -233,8 +233,20 @@ static void a_new_allocation_is_never_mistaken_for_a_freed_one(void **state)
     }
 }
 
-SUITE(TEST(a_query_lists_the_regions_by_address), TEST(a_name_follows_its_region),
-      TEST(a_region_is_usable_as_soon_as_it_is_registered),
+static void a_protected_page_inside_a_range_is_found(void **state)
+{
+    struct ferry_channel *channel = lone_channel();
+    uint8_t *memory = memory_private(MIB, MINE);
+    require(mprotect(memory + MIB / 2, page_size(), PROT_READ) == 0);
+    expect_status(ferry_register(channel, memory, MIB, NULL), FERRY_E_FAULT);
+    require(mprotect(memory + MIB / 2, page_size(), PROT_NONE) == 0);
+    expect_status(ferry_register(channel, memory, MIB, REGION_OPTIONS(.access = FERRY_READ_ONLY)),
+                  FERRY_E_FAULT);
+    expect_message("%" PRIx64, address_of(memory + MIB / 2));
+}
+
+SUITE(TEST(a_protected_page_inside_a_range_is_found), TEST(a_query_lists_the_regions_by_address),
+      TEST(a_name_follows_its_region), TEST(a_region_is_usable_as_soon_as_it_is_registered),
       TEST(overlapping_regions_are_refused_and_neighbours_are_not),
       TEST(a_name_is_unique_and_bounded), TEST(a_bad_registration_is_refused),
       TEST(read_only_pages_can_only_be_offered_for_reading),

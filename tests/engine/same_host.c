@@ -1,4 +1,7 @@
 /* The paths between processes of one host, and what they map. */
+#include <signal.h>
+#include <sys/time.h>
+
 #include "harness/suite.h"
 
 static const char *path_of(const struct pair *pair, uint32_t op)
@@ -125,7 +128,28 @@ static void freed_memory_is_not_kept_by_a_peer_that_it_was_written_to(void **sta
     expect_freed_memory_leaves_the_peer(false);
 }
 
-SUITE(TEST(a_peer_on_this_host_is_found_without_a_setting),
+static void ignore_signal(int number)
+{
+    (void)number;
+}
+
+static void a_signal_to_the_caller_does_not_fail_a_rail(void **state)
+{
+    struct pair pair = PAIR();
+    struct ferry_entry entry = pair_entry(&pair, FERRY_READ, 0, 4 * KIB);
+    struct sigaction action = {.sa_handler = ignore_signal, .sa_flags = SA_RESTART};
+    require(sigaction(SIGALRM, &action, NULL) == 0);
+    require(setitimer(ITIMER_REAL, &(struct itimerval){{0, 500}, {0, 500}}, NULL) == 0);
+    int status = FERRY_OK;
+    for (uint64_t i = 0; i < scaled_down(50000) && status == FERRY_OK; i++)
+        status = ferry_transfer(pair.peer, &entry, 1, NULL);
+    require(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL) == 0);
+    expect_ok(status);
+    assert_int_equal(counter(pair.engine, "rail_failures"), 0);
+}
+
+SUITE(TEST(a_signal_to_the_caller_does_not_fail_a_rail),
+      TEST(a_peer_on_this_host_is_found_without_a_setting),
       TEST(ordinary_memory_is_copied_by_the_kernel_or_a_counted_fallback),
       TEST(allocated_memory_is_copied_from_a_shared_mapping),
       TEST(a_read_needs_nothing_of_a_frozen_target), TEST(nobody_writes_into_a_frozen_target),
