@@ -209,8 +209,10 @@ static void unregister_during_a_stop_returns_only_when_the_memory_is_quiet(void 
         require(pthread_create(&stopper, NULL, stop_engine, target) == 0);
         expect_status(ferry_receive(channel, FERRY_FOREVER, &none), FERRY_E_CLOSED);
         expect_status(ferry_unregister(channel, region), FERRY_E_CLOSED);
+        uint64_t rails = counter(target, "rails_open");
         pattern_fill(region, length, MARKER);
         pthread_join(stopper, NULL);
+        assert_int_equal(rails, 0);
         expect_pattern(region, length, MARKER);
         engine_close(target);
     }
