@@ -1,0 +1,152 @@
+/* Each buffer uses the NICs that are nearest to it, and the others when those fail. Both engines
+ * run on the same imaginary machine. */
+#include "rig.h"
+
+#define NIC_BIT(number) (1U << (number))
+
+static unsigned nic_count;
+
+static struct rig rig_on(const char *machine, unsigned nics, const char *settings)
+{
+    nic_count = nics;
+    nics_add("mlx5_", nics);
+    machine_set(machine);
+    return RIG(.our_devices = "", .their_devices = "", .length = KIB, .settings = settings);
+}
+
+static struct rig buffers_at(const struct rig *rig, const char *local, const char *remote)
+{
+    return RIG_MEMORY(rig, .length = 64 * KIB, .local_location = local, .remote_location = remote);
+}
+
+struct nic_sets {
+    unsigned sending; /* By the engine's counters. */
+    unsigned serving; /* By the double's, which count probes too. */
+};
+
+static struct nic_sets nics_of_round_trip(const struct rig *rig)
+{
+    uint64_t sent[8];
+    uint64_t served[8];
+    const unsigned count = nic_count;
+    for (unsigned i = 0; i < count; i++) {
+        sent[i] = bytes_through(rig->initiator, nic_name("mlx5_", i));
+        served[i] = fake_counts(nic_name("mlx5_", i)).bytes_served;
+    }
+    expect_round_trip(rig, NULL);
+    struct nic_sets sets = {0};
+    for (unsigned i = 0; i < count; i++) {
+        if (bytes_through(rig->initiator, nic_name("mlx5_", i)) > sent[i])
+            sets.sending |= NIC_BIT(i);
+        if (fake_counts(nic_name("mlx5_", i)).bytes_served >= served[i] + rig->length)
+            sets.serving |= NIC_BIT(i);
+    }
+    return sets;
+}
+
+static void expect_within(const struct rig *rig, unsigned sending, unsigned serving)
+{
+    struct nic_sets used = nics_of_round_trip(rig);
+    require(used.sending != 0 && used.serving != 0);
+    assert_int_equal(used.sending & ~sending, 0);
+    assert_int_equal(used.serving & ~serving, 0);
+}
+
+static void each_of_eight_gpus_uses_its_own_nic(void **state)
+{
+    struct rig rig = rig_on("eight_nics", 8, NULL);
+    for (unsigned gpu = 0; gpu < 8; gpu++) {
+        unsigned theirs = (gpu + 3) % 8;
+        struct rig buffers = buffers_at(&rig, nic_name("cuda:", gpu), nic_name("cuda:", theirs));
+        expect_within(&buffers, NIC_BIT(gpu), NIC_BIT(theirs));
+    }
+    assert_int_equal(counter(rig.initiator, "rails_open"), 8);
+    assert_int_equal(counter(rig.initiator, "fallbacks"), 0);
+}
+
+static void each_numa_node_uses_its_four_nics(void **state)
+{
+    struct rig rig = rig_on("eight_nics", 8, NULL);
+    struct rig buffers = buffers_at(&rig, "cpu:1", "cpu:0");
+    expect_within(&buffers, 0xf0, 0x0f);
+    assert_int_equal(counter(rig.initiator, "rails_open"), 4);
+    buffers = buffers_at(&rig, "cpu:0", "cpu:1");
+    expect_within(&buffers, 0x0f, 0xf0);
+}
+
+static void eight_gpus_share_two_nics_by_their_switches(void **state)
+{
+    struct rig rig = rig_on("two_nics", 2, NULL);
+    for (unsigned gpu = 0; gpu < 8; gpu++) {
+        struct rig buffers = buffers_at(&rig, nic_name("cuda:", gpu), nic_name("cuda:", 7 - gpu));
+        expect_within(&buffers, NIC_BIT(gpu / 4), NIC_BIT((7 - gpu) / 4));
+    }
+}
+
+static void expect_detour_and_return(const struct rig *buffers, unsigned near, unsigned others)
+{
+    expect_within(buffers, NIC_BIT(near), NIC_BIT(near));
+    port_set_down(nic_name("mlx5_", near), true);
+    expect_within(buffers, others, others);
+    require(counter(buffers->initiator, "fallbacks") > 0);
+    port_set_down(nic_name("mlx5_", near), false);
+    for (uint64_t limit = now() + patience();; pause_for(10 * MILLISECOND)) {
+        struct nic_sets used = nics_of_round_trip(buffers);
+        if (used.sending == NIC_BIT(near) && used.serving == NIC_BIT(near))
+            break;
+        require(now() < limit);
+    }
+}
+
+static void a_gpu_whose_nic_fails_uses_the_others_until_it_returns(void **state)
+{
+    struct rig rig = rig_on("eight_nics", 8, NULL);
+    struct rig buffers = buffers_at(&rig, "cuda:5", "cuda:5");
+    expect_detour_and_return(&buffers, 5, 0xff & ~NIC_BIT(5));
+}
+
+static void the_nic_of_the_other_switch_stands_in(void **state)
+{
+    struct rig rig = rig_on("two_nics", 2, NULL);
+    struct rig buffers = buffers_at(&rig, "cuda:6", "cuda:6");
+    expect_detour_and_return(&buffers, 1, NIC_BIT(0));
+}
+
+static void a_priority_matrix_overrides_the_machine(void **state)
+{
+    struct rig rig = rig_on("eight_nics", 8, "topology={\"cuda:0\":[[\"mlx5_6\"],[\"mlx5_3\"]]}");
+    struct rig unnamed = buffers_at(&rig, "cuda:1", "cuda:1");
+    expect_within(&unnamed, NIC_BIT(1), NIC_BIT(1));
+    uint64_t before = fake_counts("mlx5_0").regions;
+    struct rig buffers = buffers_at(&rig, "cuda:0", "cuda:0");
+    assert_int_equal(fake_counts("mlx5_0").regions, before);
+    expect_detour_and_return(&buffers, 6, NIC_BIT(3));
+}
+
+static void a_batch_whose_buffers_share_no_nic_is_refused_with_the_remedy(void **state)
+{
+    struct rig rig = rig_on("two_nics", 2,
+                            "topology={\"cuda:0\":[[\"mlx5_0\"],[]],\"cuda:4\":[[\"mlx5_1\"],[]]}");
+    struct rig first = buffers_at(&rig, "cuda:0", "cuda:0");
+    struct rig second = buffers_at(&rig, "cuda:4", "cuda:4");
+    struct ferry_entry entries[] = {rig_whole(&first, FERRY_WRITE),
+                                    rig_whole(&second, FERRY_WRITE)};
+    expect_status(finish(submit(rig.peer, entries, COUNT(entries), NULL)), FERRY_E_NO_TRANSPORT);
+    expect_message("FERRY_TOPOLOGY");
+    expect_within(&first, NIC_BIT(0), NIC_BIT(0));
+    expect_within(&second, NIC_BIT(1), NIC_BIT(1));
+}
+
+static void an_unknown_location_uses_every_nic(void **state)
+{
+    struct rig rig = rig_on("eight_nics", 8, NULL);
+    struct rig buffers = buffers_at(&rig, "cuda:42", "cuda:42");
+    rig_warm(&buffers, 8);
+}
+
+SUITE(TEST(each_of_eight_gpus_uses_its_own_nic), TEST(each_numa_node_uses_its_four_nics),
+      TEST(eight_gpus_share_two_nics_by_their_switches),
+      TEST(a_gpu_whose_nic_fails_uses_the_others_until_it_returns),
+      TEST(the_nic_of_the_other_switch_stands_in), TEST(a_priority_matrix_overrides_the_machine),
+      TEST(a_batch_whose_buffers_share_no_nic_is_refused_with_the_remedy),
+      TEST(an_unknown_location_uses_every_nic))
