@@ -9,5 +9,7 @@ foreach(name address mailbox modules failover options parse region settings slic
 endforeach()
 
 add_subdirectory(modules)
-target_link_libraries(unit_modules PRIVATE mock_rig)
-target_link_libraries(unit_failover PRIVATE mock_rig)
+foreach(test unit_modules unit_failover)
+    target_link_libraries(${test} PRIVATE mock_rig)
+    add_dependencies(${test} test_modules)
+endforeach()

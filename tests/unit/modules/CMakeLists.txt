@@ -1,11 +1,14 @@
 # Transport modules for tests, in folders that an engine finds only through `module_path`.
 
+add_custom_target(test_modules)
+
 function(test_module folder name source)
     add_library(module_${name} MODULE ${source})
     target_link_libraries(module_${name} PRIVATE ferry_util)
     target_compile_definitions(module_${name} PRIVATE ${ARGN})
     set_target_properties(module_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
                           LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${folder})
+    add_dependencies(test_modules module_${name})
 endfunction()
 
 test_module(sound mock mock.c)
@@ -17,4 +20,3 @@ file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/broken/junk.so "This is no shared object.
 add_library(mock_rig OBJECT rig.c)
 target_link_libraries(mock_rig PUBLIC ferry_core PkgConfig::CMOCKA)
 target_compile_definitions(mock_rig PUBLIC MODULES="${CMAKE_CURRENT_BINARY_DIR}")
-add_dependencies(mock_rig module_mock module_foreign module_renamed module_stale)
