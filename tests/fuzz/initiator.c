@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "engine/session.h"
+
 enum { PLACE_BYTES = ARENA_BYTES / BATCHES, MAX_ENTRIES = 16, PEER_ID = 7, PEER_CHUNK = 16 << 10 };
 
 #define DEADLINE (6 * SECOND)
@@ -21,9 +23,22 @@ static struct place places[BATCHES];
 static struct ferry_engine *engine;
 static struct ferry_peer *peer;
 
+static void check_regions(const struct region_table *table)
+{
+    uint64_t end = 0;
+    for (size_t i = 0; i < table->count; i++) {
+        const struct region *region = table->sorted[i];
+        require(region->base >= end && region->base + region->length > region->base);
+        require(region->access <= FERRY_READ_ONLY && region->name[FERRY_MAX_NAME] == '\0');
+        end = region->base + region->length;
+    }
+}
+
 /* Takes back the memory of the batches that have ended: nothing may touch it any more. */
 void side_observe(void)
 {
+    if (peer->current != NULL)
+        check_regions(&peer->current->regions);
     for (struct place *place = places; place < places + BATCHES; place++) {
         int status = place->batch == NULL ? FERRY_PENDING : ferry_batch_wait(place->batch, 0);
         if (status == FERRY_PENDING)
@@ -67,15 +82,7 @@ static void submit_entries(struct place *place, struct reader *bytes)
 static void query(void)
 {
     struct ferry_peer_info *info = NULL;
-    if (ferry_peer_query(peer, SECOND, &info) != FERRY_OK)
-        return;
-    uint64_t end = 0;
-    for (size_t i = 0; i < info->region_count; i++) {
-        const struct ferry_region_info *region = &info->regions[i];
-        require(region->address >= end && region->address + region->length > region->address);
-        require(region->access <= FERRY_READ_ONLY && region->name[FERRY_MAX_NAME] == '\0');
-        end = region->address + region->length;
-    }
+    ferry_peer_query(peer, SECOND, &info);
     ferry_peer_info_free(info);
 }
 
