@@ -6,6 +6,7 @@ FUZZ_SECONDS ?= 600
 JOBS ?= $(shell nproc)
 
 LIBRARY_NEEDS := gcc libc6-dev cmake ninja-build pkg-config libssl-dev
+LIBRARY_NEEDS += libibverbs-dev libhwloc-dev libjansson-dev
 TEST_NEEDS := $(LIBRARY_NEEDS) libcmocka-dev binutils g++ git iproute2 procps util-linux
 FUZZ_NEEDS := $(LIBRARY_NEEDS) clang libclang-rt-dev util-linux
 
@@ -42,6 +43,7 @@ MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all demo install test-quick test test-release test-asan test-tsan fuzz test-clients bench \
 	lint format clean help venv test-tools release-with-tests
+.PHONY: test-rdma bench-rdma
 
 all: ## Build the library and the program in build/release
 	@scripts/need $(LIBRARY_NEEDS)
@@ -59,7 +61,7 @@ test-quick: release-with-tests ## Run the tests that are not marked slow
 	@$(call pytest,release,-m 'not slow' $(PROGRAM_SUITES) $(PYTHON_SUITES))
 
 test: FUZZ_SECONDS = 5
-test: test-release test-asan test-tsan fuzz ## Run all that CI tests: the next four, fuzzing briefly
+test: test-release test-asan test-tsan test-rdma fuzz ## Run all that CI tests: the next five, fuzzing briefly
 
 test-release: release-with-tests ## Run every suite on the optimised build
 	@$(call ctest,release)
@@ -75,6 +77,9 @@ test-tsan: test-tools ## Run the threaded C suites under TSan
 	@$(call compile,tsan,$(WITH_TESTS) $(call with_sanitizer,thread))
 	@$(FIXED_ADDRESSES) $(call ctest,tsan/tests/engine)
 
+test-rdma: release-with-tests ## Run the RDMA suites on this host's devices, or else in a guest
+	@tests/rdma/run build/release $(ARGS)
+
 fuzz: ## Run each fuzzer for FUZZ_SECONDS (600)
 	@scripts/need $(FUZZ_NEEDS)
 	@$(call compile,fuzz,$(WITH_FUZZERS) $(WITH_ASSERTS))
@@ -89,6 +94,10 @@ test-clients: ## Test the installed package with real clients (large downloads; 
 
 bench: release-with-tests ## Measure Ferry beside Mooncake and the machine's limit (ARGS=--help)
 	@$(VENV)/python bench/compare.py $(ARGS)
+
+bench-rdma: all ## Measure one soft-RoCE rail in a guest beside ib_write_bw and ib_read_bw
+	@scripts/need perftest python3-venv
+	@LAB_SECONDS=3600 scripts/rdma-lab python3 bench/rdma.py $(ARGS)
 
 lint: venv ## Run clang-format, ruff, shellcheck, mypy and clang-tidy
 	@scripts/need $(FUZZ_NEEDS) libcmocka-dev clang-format clang-tidy git shellcheck
