@@ -43,6 +43,15 @@ static void their_port_going_down_closes_its_rail(void **state)
     expect_idle_rail_closed_by_event("b0");
 }
 
+static void a_fatal_device_event_closes_its_rail(void **state)
+{
+    struct rig rig = two_by_two(NULL);
+    fake_change_port("a0", 1, &(struct fake_port){.down = true}, IBV_EVENT_DEVICE_FATAL);
+    wait_until(fake_counts("a0").queue_pairs == 0);
+    expect_round_trip(&rig, NULL);
+    assert_int_equal(fake_counts("a0").writes.bytes, 0);
+}
+
 static void an_event_of_the_other_port_is_ignored(void **state)
 {
     NIC(.name = "a0", .port_count = 2);
@@ -130,7 +139,6 @@ static void with_every_port_down_tcp_takes_over_until_one_returns(void **state)
 {
     struct rig rig = two_by_two("transports=rdma,tcp");
     struct ferry_entry entry = rig_whole(&rig, FERRY_WRITE);
-    memory_allow_races(rig.remote, rig.length);
     struct ferry_batch *batch = submit_held(&rig, &entry);
     port_set_down("b0", true);
     port_set_down("b1", true);
@@ -167,8 +175,9 @@ static void queued_reads_never_land_after_a_cancel(void **state)
 }
 
 SUITE(TEST(our_port_going_down_closes_its_rail), TEST(their_port_going_down_closes_its_rail),
-      TEST(an_event_of_the_other_port_is_ignored), TEST(a_read_outlives_our_port),
-      TEST(a_write_outlives_their_port), TEST(a_write_outlives_our_queue_pair),
-      TEST(a_read_outlives_their_queue_pair), TEST(a_write_outlives_a_silent_path),
+      TEST(a_fatal_device_event_closes_its_rail), TEST(an_event_of_the_other_port_is_ignored),
+      TEST(a_read_outlives_our_port), TEST(a_write_outlives_their_port),
+      TEST(a_write_outlives_our_queue_pair), TEST(a_read_outlives_their_queue_pair),
+      TEST(a_write_outlives_a_silent_path),
       TEST(with_every_port_down_tcp_takes_over_until_one_returns),
       TEST(queued_writes_never_land_after_a_revoke), TEST(queued_reads_never_land_after_a_cancel))

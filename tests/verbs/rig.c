@@ -74,6 +74,9 @@ struct rig rig_with_memory(const struct rig *rig, struct rig_options options)
     more.length = options.length != 0 ? options.length : MIB;
     more.local = memory_skewed(more.length, options.local_skew, MINE);
     more.remote = memory_skewed(more.length, options.remote_skew, THEIRS);
+    /* The target's streams are ordered through the initiator, by sockets, which TSan cannot see. */
+    if (options.settings != NULL && strstr(options.settings, "tcp") != NULL)
+        memory_allow_races(more.remote, more.length);
     expect_ok(ferry_register(ferry_engine_channel(more.target), more.remote, more.length,
                              REGION_OPTIONS(.location = options.remote_location)));
     if (!options.unregistered)

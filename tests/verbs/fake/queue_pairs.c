@@ -14,8 +14,8 @@ enum {
 static int check_capacity(const struct fake_device *limits, const struct ibv_qp_init_attr *wanted)
 {
     const struct ibv_qp_cap *cap = &wanted->cap;
-    if (wanted->qp_type != IBV_QPT_RC || wanted->send_cq == NULL || wanted->recv_cq == NULL)
-        return violate(EINVAL, "a queue pair is not reliable, or lacks a completion queue");
+    if (wanted->qp_type != IBV_QPT_RC)
+        return violate(EINVAL, "the double has only reliable queue pairs");
     if (MAX(cap->max_send_wr, cap->max_recv_wr) > (uint32_t)limits->max_qp_wr ||
         MAX(cap->max_send_sge, cap->max_recv_sge) > (uint32_t)MIN(limits->max_sge, MOST_SGES))
         return violate(EINVAL, "%s has no queue of %u requests with %u pieces", limits->name,
