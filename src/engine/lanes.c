@@ -231,22 +231,25 @@ void lane_set_closed(struct session *session, struct lane *lane, int failure)
     choose_anew(session);
 }
 
-void lane_report_use(struct session *session, struct lane *lane, const struct flight *flight)
+void lane_note_departure(struct session *session, const struct lane *lane, lane_set preferred)
+{
+    lane_set bit = lane_bit(session, lane);
+    if (preferred & bit)
+        return;
+    if (!(session->substitutes & bit)) {
+        count_up(&session->engine->counters[FALLBACKS], 1);
+        log_line(LOG_WARN, "peer %s: falling back to %s, since %s", session->peer->name,
+                 lane->route, session->trouble.message);
+    }
+    session->substitutes |= lane->tier;
+    session->abandoned |= preferred & session->failed;
+}
+
+void lane_note_arrival(struct session *session, struct lane *lane, const struct flight *flight)
 {
     const char *peer = session->peer->name;
-    lane_set bit = lane_bit(session, lane);
-    lane_set preferred = flight->batch->routing.preferred;
     lane->backoff = 0;
-    /* A flight that outlasts the failure which sent it this way is no news. */
-    if (!(preferred & bit) && (preferred & session->failed)) {
-        if (!(session->substitutes & bit)) {
-            count_up(&session->engine->counters[FALLBACKS], 1);
-            log_line(LOG_WARN, "peer %s: falling back to %s, since %s", peer, lane->route,
-                     session->trouble.message);
-        }
-        session->substitutes |= lane->tier;
-        session->abandoned |= preferred & session->failed;
-    } else if (session->abandoned & bit & ~session->failed) {
+    if (session->abandoned & lane_bit(session, lane) & ~session->failed) {
         session->abandoned = session->substitutes = 0;
         log_line(LOG_WARN, "peer %s: back on %s", peer, lane->route);
     }

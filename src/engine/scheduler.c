@@ -250,6 +250,7 @@ static bool serve(struct outbound_rail *rail, struct ferry_batch *batch, struct 
         rail->flight_count++;
         rail->flight_bytes += flight->work.bytes;
         batch->flights++;
+        lane_note_departure(session, rail->lane, batch->routing.preferred);
     }
     list_move(&session->moving[batch->queue], &batch->stage_link);
     batch_advance(batch);
@@ -302,7 +303,7 @@ void scheduler_finish(struct outbound_rail *rail, struct flight *flight)
     if (flight->bounce != NULL)
         count_up(&rail->session->engine->counters[STAGED_BYTES], work->bytes);
     atomic_store_explicit(&batch->path, work->path, memory_order_relaxed);
-    lane_report_use(rail->session, rail->lane, flight);
+    lane_note_arrival(rail->session, rail->lane, flight);
     leave_rail(rail, flight, &rail->session->spare_flights);
     settle(batch);
 }

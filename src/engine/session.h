@@ -262,8 +262,9 @@ void lane_set_ready(struct session *session, struct lane *lane);
 /* Its rail has closed or could not open, with this thread's message if that is a @p failure. */
 void lane_set_closed(struct session *session, struct lane *lane, int failure);
 
-/* A flight has arrived. Counts and logs it if that was by a worse lane or a slower way. */
-void lane_report_use(struct session *session, struct lane *lane, const struct flight *flight);
+/* As a flight leaves and arrives: count and log fallbacks, and the return from them. */
+void lane_note_departure(struct session *session, const struct lane *lane, lane_set preferred);
+void lane_note_arrival(struct session *session, struct lane *lane, const struct flight *flight);
 
 /* ---- outbound_rail.c ---- */
 

@@ -55,26 +55,21 @@ static void a_module_without_devices_says_why(void **state)
                    FERRY_E_NO_TRANSPORT, "FERRY_DEVICES allows neither");
 }
 
-static void unregistered_local_memory_goes_by_tcp(void **state)
+static void only_the_local_bytes_that_are_not_registered_are_staged(void **state)
 {
-    rig_start(NULL, NULL);
+    rig_start("transports=mock", NULL);
     struct ferry_channel *channel = ferry_engine_channel(rig.initiator);
     expect_ok(ferry_unregister(channel, rig.local));
-    assert_string_equal(rig_transfer(FERRY_READ), "tcp");
+    assert_string_equal(rig_transfer(FERRY_READ), "mock");
+    assert_string_equal(rig_transfer(FERRY_WRITE), "mock");
+    assert_int_equal(rig_counter("staged_bytes", ""), 2 * RIG_BYTES);
     expect_ok(ferry_register(channel, rig.local, RIG_BYTES - 1, NULL));
-    assert_string_equal(rig_transfer(FERRY_READ), "tcp");
+    rig_transfer(FERRY_READ);
+    assert_int_equal(rig_counter("staged_bytes", ""), 2 * RIG_BYTES + 1);
     /* An entry may span local regions. */
     expect_ok(ferry_register(channel, rig.local + RIG_BYTES - 1, 1, NULL));
-    assert_string_equal(rig_transfer(FERRY_READ), "mock");
-}
-
-static void without_tcp_unregistered_local_memory_is_refused(void **state)
-{
-    uint8_t byte = 0;
-    rig_start("transports=mock", NULL);
-    struct ferry_entry entry = {&byte, (uintptr_t)rig.remote, 1, FERRY_READ, 0};
-    expect_failure(ferry_transfer(rig.peer, &entry, 1, NULL), FERRY_E_NO_TRANSPORT,
-                   "register the local memory");
+    rig_transfer(FERRY_READ);
+    assert_int_equal(rig_counter("staged_bytes", ""), 2 * RIG_BYTES + 1);
 }
 
 static void a_registration_that_fails_at_any_chunk_leaves_nothing(void **state)
@@ -147,8 +142,7 @@ int main(void)
         RIG_TEST(the_devices_setting_chooses_among_them),
         RIG_TEST(devices_that_do_not_reach_each_other_leave_tcp),
         RIG_TEST(a_module_without_devices_says_why),
-        RIG_TEST(unregistered_local_memory_goes_by_tcp),
-        RIG_TEST(without_tcp_unregistered_local_memory_is_refused),
+        RIG_TEST(only_the_local_bytes_that_are_not_registered_are_staged),
         RIG_TEST(a_registration_that_fails_at_any_chunk_leaves_nothing),
         RIG_TEST(broken_modules_are_logged_and_the_engine_starts),
         RIG_TEST(a_broken_module_that_is_the_only_choice_is_an_error),

@@ -43,8 +43,9 @@ static void an_option_has_several_spellings(void **state)
 
 static void a_name_that_only_resembles_an_option_is_refused(void **state)
 {
-    const char *const options[] = {"thread=1", "threadss=1", "=1", "",
-                                   "a_name_that_is_much_longer_than_any_in_the_table=1"};
+    const char *const options[] = {
+        "thread=1", "threadss=1",   "=1",
+        "",         "timeout ms=5", "a_name_that_is_much_longer_than_any_in_the_table=1"};
     for (size_t i = 0; i < COUNT_OF(options); i++) {
         struct settings settings;
         expect_failure(load_one(options[i], &settings), FERRY_E_SETTING, "there is no setting");
