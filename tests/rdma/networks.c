@@ -56,6 +56,11 @@ static void ipv6_alone_is_enough(void **state)
                 "ip address add 2001:db8::1$n/64 dev veth$n nodad",
                 "ip address del 2001:db8::1$n/64 dev veth$n;"
                 "ip address add 192.0.2.1$n/24 dev veth$n");
+    /* Every address is the guest's own, and would otherwise be reached by loopback. */
+    fault_cause("0",
+                "ip -6 rule add pref 1 iif lo to 2001:db8::/64 lookup main;"
+                "ip -6 rule add pref 2 lookup local; ip -6 rule del pref 0",
+                "ip -6 rule add pref 0 lookup local; ip -6 rule del pref 1; ip -6 rule del pref 2");
     for (int n = 0; n < 4; n++)
         await_nic_detail(text_of("rxe%d", n), text_of("(2001:db8::1%d)", n));
     struct pair pair = RDMA_PAIR(.length = 256 * KIB, .offered = true, .process.address = "::1");

@@ -124,9 +124,12 @@ uint64_t kernel_resources(const char *kind, pid_t pid)
     struct output output = shell(text_of("rdma resource show %s", kind));
     if (output.status != 0)
         skip_because("`rdma resource show` does not work here");
-    const char *owner = text_of(" pid %d ", pid);
+    /* The kernel names the thread that made each one. */
+    static const char label[] = " pid ";
     uint64_t count = 0;
-    for (const char *at = output.text; (at = strstr(at, owner)) != NULL; at++)
-        count++;
+    for (const char *at = output.text; (at = strstr(at, label)) != NULL; at++) {
+        long thread = strtol(at + strlen(label), NULL, 10);
+        count += access(text_of("/proc/%d/task/%ld", pid, thread), F_OK) == 0;
+    }
     return count;
 }
