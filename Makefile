@@ -4,6 +4,8 @@ PREFIX ?= /usr/local
 WERROR ?= OFF
 FUZZ_SECONDS ?= 600
 JOBS ?= $(shell nproc)
+# Tests mostly wait, but some hold gigabytes, so their number does not follow the cores.
+TEST_JOBS ?= 2
 
 LIBRARY_NEEDS := gcc libc6-dev cmake ninja-build pkg-config libssl-dev
 TEST_NEEDS := $(LIBRARY_NEEDS) libcmocka-dev binutils g++ git iproute2 procps util-linux
@@ -19,12 +21,13 @@ with_sanitizer = -DFERRY_SANITIZE=$1 -DCMAKE_C_COMPILER=gcc $(WITH_ASSERTS)
 # $(call NAME,TREE,ARGUMENTS) works on build/TREE.
 configure = cmake -S . -B build/$1 -G Ninja -DFERRY_WERROR=$(WERROR) $2 >/dev/null
 compile = $(configure) && cmake --build build/$1 --parallel $(JOBS)
-ctest = ctest --test-dir build/$1 --output-on-failure --no-tests=error --timeout 300 $2
+ctest = ctest --test-dir build/$1 --output-on-failure --no-tests=error --timeout 300 \
+	--parallel $(TEST_JOBS) $2
 pytest = env PYTHONPATH="$(CURDIR)/build/$1/python:$(CURDIR)/compat" \
-	FERRY_PROGRAM="$(CURDIR)/build/$1/bin/ferry" $(VENV)/python -m pytest -q -rsfE $2
+	FERRY_PROGRAM="$(CURDIR)/build/$1/bin/ferry" $(VENV)/python -m pytest -q $2
 
-PROGRAM_SUITES := tests/cli tests/wire
-PYTHON_SUITES := tests/python tests/compat
+PROGRAM_SUITES := tests/cli
+PYTHON_SUITES := tests/python tests/compat tests/wire
 C_FILES := $$(scripts/sources '*.c' '*.h')
 SHELL_FILES := $$(git grep --untracked -lE '^.!/.*[/ ](ba)?sh$$')
 ASAN := address,undefined
@@ -71,21 +74,22 @@ test-asan: test-tools ## Run the suites under ASan and UBSan
 	@$(FIXED_ADDRESSES) $(call pytest,asan,$(PROGRAM_SUITES))
 	@$(FIXED_ADDRESSES) $(PRELOAD_ASAN) $(call pytest,asan,$(PYTHON_SUITES))
 
-test-tsan: test-tools ## Run the threaded C suites under TSan
+test-tsan: test-tools ## Run the C suites under TSan
 	@$(call compile,tsan,$(WITH_TESTS) $(call with_sanitizer,thread))
-	@$(FIXED_ADDRESSES) $(call ctest,tsan/tests/engine)
+	@$(FIXED_ADDRESSES) $(call ctest,tsan)
 
+fuzz: TEST_JOBS = $(JOBS)
 fuzz: ## Run each fuzzer for FUZZ_SECONDS (600)
 	@scripts/need $(FUZZ_NEEDS)
 	@$(call compile,fuzz,$(WITH_FUZZERS) $(WITH_ASSERTS))
 	@FUZZ_SECONDS=$(FUZZ_SECONDS) $(FIXED_ADDRESSES) \
-		$(call ctest,fuzz,--label-regex fuzz --parallel $(JOBS) --timeout $$(($(FUZZ_SECONDS) + 300)))
+		$(call ctest,fuzz,--label-regex fuzz --timeout $$(($(FUZZ_SECONDS) + 300)))
 
 test-clients: ## Test the installed package with real clients (large downloads; not in CI)
 	@scripts/need $(LIBRARY_NEEDS)
 	@scripts/venv build/venv-clients tests/clients/requirements.txt
 	@build/venv-clients/bin/python -m pip install --quiet --force-reinstall --no-deps .
-	@build/venv-clients/bin/python -m pytest -q -rsfE tests/clients
+	@build/venv-clients/bin/python -m pytest -q tests/clients
 
 bench: release-with-tests ## Measure Ferry beside Mooncake and the machine's limit (ARGS=--help)
 	@$(VENV)/python bench/compare.py $(ARGS)
@@ -97,7 +101,8 @@ lint: venv ## Run clang-format, ruff, shellcheck, mypy and clang-tidy
 	$(VENV)/ruff check
 	shellcheck $(SHELL_FILES)
 	$(VENV)/mypy
-	@$(call configure,lint,$(WITH_TESTS) $(WITH_PYTHON) $(WITH_FUZZERS) $(WITH_ASSERTS))
+	@$(call configure,lint,$(WITH_TESTS) $(WITH_PYTHON) $(WITH_FUZZERS) $(WITH_ASSERTS) \
+		-DFERRY_SANITIZE=OFF)
 	scripts/sources '*.c' | xargs -n 1 -P $(JOBS) clang-tidy -p build/lint --quiet \
 		--extra-arg=-fno-caret-diagnostics
 
