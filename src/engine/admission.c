@@ -24,6 +24,7 @@ void batch_conclude(struct ferry_batch *batch)
         if (session->peer->opens == 0 || !session->mailbox.up)
             task_wake(&session->task);
     }
+    batch_forget_parts(batch);
     batch_end(batch);
 }
 
@@ -51,8 +52,12 @@ void batches_release_held(struct session *session)
 
 void batch_advance(struct ferry_batch *batch)
 {
-    span_trim(&batch->fresh, batch->entries, batch->results);
-    if (!span_empty(&batch->fresh) || !list_empty(&batch->retries))
+    bool left = !list_empty(&batch->retries);
+    for (size_t i = 0; i < batch->part_count; i++) {
+        span_trim(&batch->parts[i].fresh, batch->entries, batch->results);
+        left |= !span_empty(&batch->parts[i].fresh);
+    }
+    if (left)
         return;
     list_remove(&batch->stage_link);
     if (batch->flights > 0)
@@ -78,14 +83,9 @@ static int describe_miss(const struct region_table *regions, const struct ferry_
                 regions->count, near->length, near->base);
 }
 
-static void add_region(struct holders *holders, const struct region *region)
-{
-    holders->all &= region->devices;
-    holders->near |= ~region->far;
-}
-
-/* False at the first unknown address, unless the table is known to be @p fresh. */
-static bool check_remote(struct ferry_batch *batch, bool fresh, struct holders *holders)
+/* Narrows *devices to the peer's that hold every range. False at the first unknown address,
+ * unless the table is known to be @p fresh. */
+static bool check_remote(struct ferry_batch *batch, bool fresh, uint64_t *devices)
 {
     const struct region_table *regions = &batch->session->regions;
     const struct region *region = NULL;
@@ -105,25 +105,10 @@ static bool check_remote(struct ferry_batch *batch, bool fresh, struct holders *
                              fail(FERRY_E_ACCESS, "the peer's region at %#" PRIx64 " is read-only",
                                   region->base));
         } else {
-            add_region(holders, region);
+            *devices &= region->devices;
         }
     }
     return true;
-}
-
-/* Memory that is not registered says nothing, since any device can have it staged. */
-static void find_local_holders(const struct ferry_batch *batch, struct holders *holders)
-{
-    struct ferry_channel *channel = batch->peer->channel;
-    const struct region *region = NULL;
-    pthread_rwlock_rdlock(&channel->regions_lock);
-    for (size_t i = 0; i < batch->count; i++) {
-        uint64_t address = (uintptr_t)batch->entries[i].local;
-        if ((region == NULL || !region_holds(region, address, 1)) &&
-            (region = region_table_find(&channel->regions, address)) != NULL)
-            add_region(holders, region);
-    }
-    pthread_rwlock_unlock(&channel->regions_lock);
 }
 
 static size_t list_routes(const struct session *session, struct ferry_route *routes)
@@ -167,22 +152,13 @@ static int try_bind(struct ferry_batch *batch, bool fresh)
                     "it is engine %016" PRIx64 ", not %016" PRIx64
                     ": it has restarted, and its addresses may have changed",
                     session->remote_id, batch->peer_id);
-    struct holders local = {UINT64_MAX, 0};
-    struct holders remote = local;
+    uint64_t remote_devices = UINT64_MAX;
     bool probe = batch->count == 0 && batch->notification == NULL;
-    if ((probe && !fresh) || !check_remote(batch, fresh, &remote))
+    if ((probe && !fresh) || !check_remote(batch, fresh, &remote_devices))
         return FERRY_PENDING;
     batch->horizon = session->announcements;
-    if (session->has_nics)
-        find_local_holders(batch, &local);
-    lanes_route(session, &local, &remote, batch->route, &batch->routing);
-    if (batch->routing.allowed == 0 && batch->route != NULL)
-        return fail(FERRY_E_NO_TRANSPORT, "no route named \"%s\" reaches the batch's memory",
-                    batch->route);
-    if (batch->routing.allowed == 0)
-        return fail(FERRY_E_NO_TRANSPORT, "no pair of devices holds all of the batch's memory; "
-                                          "check FERRY_TOPOLOGY, or allow tcp");
-    return batch->wants_info ? take_snapshot(session, &batch->info) : FERRY_OK;
+    int status = batch_divide(batch, remote_devices);
+    return status == FERRY_OK && batch->wants_info ? take_snapshot(session, &batch->info) : status;
 }
 
 static void bind_batch(struct ferry_batch *batch, bool fresh)

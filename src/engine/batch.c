@@ -78,7 +78,9 @@ int batch_new(struct ferry_peer *peer, const struct ferry_entry *entries, size_t
         .queue = (unsigned)(FERRY_PRIORITY_HIGH - options->priority),
         .references = 1,
         .path = "",
-        .fresh.to.entry = count,
+        .parts = &batch->only_part,
+        .only_part.fresh.to.entry = count,
+        .part_count = 1,
         .results = (int8_t *)extra + copied + options->notification_length,
     };
     if (options->notification != NULL)

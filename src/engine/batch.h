@@ -13,12 +13,18 @@ enum { PRIORITIES = 3 };
 typedef __uint128_t lane_set;
 enum { MAX_LANES = 128 };
 
-/* Which lanes a batch may take. */
+/* Which lanes a part of a batch may take. */
 struct routing {
     lane_set allowed;
     lane_set near_both, near_one; /* By how many of their ends are near its memory. */
     lane_set preferred;           /* The choice while nothing has failed, */
     lane_set chosen, failed;      /* and while these have. */
+};
+
+/* The entries of a batch whose memory is in one place at each end. */
+struct part {
+    struct span fresh; /* Not cut yet. */
+    struct routing routing;
 };
 
 /* Each stage but the last is a list of the session's. */
@@ -58,15 +64,15 @@ struct ferry_batch {
     enum stage stage;
     uint64_t request; /* That it awaits the answer to. */
     uint64_t horizon;
-    struct routing routing;
-    struct span fresh;   /* Not cut yet. */
+    struct part *parts, only_part;
+    size_t part_count;
     struct list retries; /* Flights that came back unfinished. */
     size_t flights;      /* On rails. */
     int abort_status;
     bool withdrawn; /* Counted in the channel's `withdrawing`. */
     struct list watches;
     struct ferry_peer_info *info;
-    int8_t *results;
+    int8_t *results;    /* Until it ends, an entry that has not failed has the index of its part. */
     struct error error; /* The first failure. */
 };
 

@@ -160,7 +160,7 @@ uint64_t lanes_tend(struct session *session, uint64_t now)
     lane_set wanted = session->failed;
     for (size_t i = 0; i < PRIORITIES; i++)
         list_each (batch, &session->moving[i], struct ferry_batch, stage_link)
-            wanted |= lanes_for(session, &batch->routing);
+            wanted |= batch_lanes(batch);
     uint64_t due = NEVER;
     for (; wanted != 0; wanted &= wanted - 1) {
         struct lane *lane = first_lane(session, wanted);

@@ -34,10 +34,14 @@ struct outbound_rail *scheduler_start(struct ferry_batch *batch, bool may_drive)
     struct session *session = batch->session;
     if (session == NULL || batch->stage != STAGE_MOVING)
         return NULL;
-    lane_set wanted = lanes_for(session, &batch->routing);
+    lane_set wanted = batch_lanes(batch);
     lane_set lanes = wanted & session->ready;
     if (lanes != wanted)
         task_wake(&session->task);
+    if (batch->part_count > 1) {
+        scheduler_stir(session);
+        return NULL;
+    }
     struct outbound_rail *rail = NULL;
     if (may_drive && batch->bytes <= LARGEST_DRIVEN_BATCH && batch->count <= WORK_SLICES &&
         (rail = borrow_idle(session, lanes)) != NULL)
@@ -88,7 +92,8 @@ static void settle(struct ferry_batch *batch)
     }
     if (batch->flights > 0)
         return;
-    fail_span(batch, &batch->fresh, batch->abort_status);
+    for (size_t i = 0; i < batch->part_count; i++)
+        fail_span(batch, &batch->parts[i].fresh, batch->abort_status);
     list_each (retry, &batch->retries, struct flight, link) {
         fail_span(batch, &retry->span, batch->abort_status);
         bar_writes(batch->session, retry);
@@ -121,31 +126,41 @@ void scheduler_abort(struct ferry_batch *batch, int status)
     settle(batch);
 }
 
-static bool may_start(const struct ferry_batch *batch, const struct span *span)
+static bool may_start(const struct outbound_rail *rail, struct ferry_batch *batch,
+                      struct span *span)
 {
     const struct session *session = batch->session;
-    return !span_empty(span) && (batch->entries[span->from.entry].op == FERRY_READ ||
-                                 session->fences_done >= session->write_barrier);
+    span_trim(span, batch->entries, batch->results);
+    return !span_empty(span) &&
+           (lanes_for(session, &batch->parts[span->part].routing) &
+            lane_bit(session, rail->lane)) &&
+           (batch->entries[span->from.entry].op == FERRY_READ ||
+            session->fences_done >= session->write_barrier);
 }
 
-/* Retries go first. NULL for the fresh span, or if no retry may start. */
-static struct flight *next_retry(struct ferry_batch *batch)
+/* What the rail may cut from next, or NULL. Retries go first, and then *retry is set. */
+static struct span *next_span(const struct outbound_rail *rail, struct ferry_batch *batch,
+                              struct flight **retry)
 {
-    list_each (retry, &batch->retries, struct flight, link) {
-        span_trim(&retry->span, batch->entries, batch->results);
-        if (span_empty(&retry->span)) {
-            bar_writes(batch->session, retry);
-            drop_retry(batch->session, retry);
-        } else if (retry->fence <= batch->session->fences_done && may_start(batch, &retry->span)) {
-            return retry;
+    list_each (flight, &batch->retries, struct flight, link) {
+        if (may_start(rail, batch, &flight->span) && flight->fence <= batch->session->fences_done) {
+            *retry = flight;
+            return &flight->span;
+        }
+        if (span_empty(&flight->span)) {
+            bar_writes(batch->session, flight);
+            drop_retry(batch->session, flight);
         }
     }
+    for (size_t i = 0; i < batch->part_count; i++)
+        if (may_start(rail, batch, &batch->parts[i].fresh))
+            return &batch->parts[i].fresh;
     return NULL;
 }
 
 static bool has_one_entry(const struct ferry_batch *batch, const struct span *span)
 {
-    struct span rest = {{span->from.entry + 1, 0}, span->to};
+    struct span rest = {{span->from.entry + 1, 0}, span->to, span->part};
     span_trim(&rest, batch->entries, batch->results);
     return span_empty(&rest);
 }
@@ -184,19 +199,20 @@ static int cut(const struct lane *lane, struct span *span, struct flight *flight
         .device = lane->adapter->device,
         .max_operation = lane->max_operation,
     };
-    struct span part = *span;
-    if (flight->suspect && part.to.entry > part.from.entry)
-        part.to = (struct cursor){part.from.entry + 1, 0};
+    struct span piece = *span;
+    if (flight->suspect && piece.to.entry > piece.from.entry)
+        piece.to = (struct cursor){piece.from.entry + 1, 0};
     int status = FERRY_OK;
     pthread_rwlock_rdlock(&channel->regions_lock);
-    slicer_cut(&slicer, &part, &flight->work);
+    slicer_cut(&slicer, &piece, &flight->work);
     if (flight->work.count == 0 && slicer.device->needs_registration)
-        status = cut_staged(slicer, &part, flight);
+        status = cut_staged(slicer, &piece, flight);
     pthread_rwlock_unlock(&channel->regions_lock);
     if (status != FERRY_OK)
         return status;
     /* Trimming may have run past the end, into bytes that are another flight's. */
-    flight->span = (struct span){span->from, span_empty(&part) ? part.to : part.from};
+    flight->span =
+        (struct span){span->from, span_empty(&piece) ? piece.to : piece.from, span->part};
     flight->single = has_one_entry(batch, &flight->span);
     span->from = flight->span.to;
     if (flight->work.count == 0)
@@ -212,9 +228,9 @@ static int cut(const struct lane *lane, struct span *span, struct flight *flight
 static bool serve(struct outbound_rail *rail, struct ferry_batch *batch, struct list *works)
 {
     struct session *session = rail->session;
-    struct flight *retry = next_retry(batch);
-    span_trim(&batch->fresh, batch->entries, batch->results);
-    if (retry == NULL && !may_start(batch, &batch->fresh)) {
+    struct flight *retry = NULL;
+    struct span *span = next_span(rail, batch, &retry);
+    if (span == NULL) {
         batch_advance(batch);
         return false;
     }
@@ -231,7 +247,7 @@ static bool serve(struct outbound_rail *rail, struct ferry_batch *batch, struct 
     flight->work.path = rail->lane->adapter->transport->name;
     flight->work.fallback = NULL;
     flight->work.at_fault = false;
-    int status = cut(rail->lane, retry != NULL ? &retry->span : &batch->fresh, flight);
+    int status = cut(rail->lane, span, flight);
     if (status != FERRY_OK) {
         list_append(&session->spare_flights, &flight->link);
         if (status == FERRY_PENDING)
@@ -250,7 +266,7 @@ static bool serve(struct outbound_rail *rail, struct ferry_batch *batch, struct 
         rail->flight_count++;
         rail->flight_bytes += flight->work.bytes;
         batch->flights++;
-        lane_note_departure(session, rail->lane, batch->routing.preferred);
+        lane_note_departure(session, rail->lane, batch->parts[flight->span.part].routing.preferred);
     }
     list_move(&session->moving[batch->queue], &batch->stage_link);
     batch_advance(batch);
@@ -259,9 +275,8 @@ static bool serve(struct outbound_rail *rail, struct ferry_batch *batch, struct 
 
 static bool serve_one(struct outbound_rail *rail, struct list *queue, struct list *works)
 {
-    lane_set lane = lane_bit(rail->session, rail->lane);
     list_each (batch, queue, struct ferry_batch, stage_link)
-        if ((lanes_for(rail->session, &batch->routing) & lane) && serve(rail, batch, works))
+        if (serve(rail, batch, works))
             return true;
     return false;
 }

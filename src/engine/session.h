@@ -213,6 +213,17 @@ void batches_release_held(struct session *session);
 /* Takes the batch off the session and ends it. It has no flights or retries. */
 void batch_conclude(struct ferry_batch *batch);
 
+/* ---- parts.c ---- */
+
+/* Once its remote ranges are checked. @p remote_devices hold all of them. */
+int batch_divide(struct ferry_batch *batch, uint64_t remote_devices);
+
+/* As it ends: leaves only statuses in its results. */
+void batch_forget_parts(struct ferry_batch *batch);
+
+/* The lanes that should carry what is left of it now. */
+lane_set batch_lanes(struct ferry_batch *batch);
+
 /* ---- scheduler.c ---- */
 
 /* Wakes enough rails for a batch that has just been admitted. With @p may_drive it may instead
@@ -236,7 +247,7 @@ void scheduler_abort(struct ferry_batch *batch, int status);
 
 /* ---- lanes.c ---- */
 
-/* One end's devices that hold all of a batch's memory, and those that are near some of it. */
+/* One end's devices that hold a part's memory, and those that are near it. */
 struct holders {
     uint64_t all, near;
 };
@@ -248,7 +259,7 @@ int lanes_plan(struct session *session, const struct device_offer *offers);
 void lanes_route(const struct session *session, const struct holders *local,
                  const struct holders *remote, const char *route, struct routing *routing);
 
-/* The lanes that should carry a batch now: the best of those that have not failed. */
+/* The lanes that should carry a part now: the best of those that have not failed. */
 lane_set lanes_for(const struct session *session, struct routing *routing);
 
 /* Fails the rails of one of this engine's devices. */

@@ -52,7 +52,7 @@ static bool find_local(const struct slicer *slicer, uint64_t address, struct pla
 void span_trim(struct span *span, const struct ferry_entry *entries, const int8_t *results)
 {
     while (!span_empty(span) &&
-           (entries[span->from.entry].length == 0 || results[span->from.entry] != FERRY_OK))
+           (entries[span->from.entry].length == 0 || results[span->from.entry] != span->part))
         span->from = (struct cursor){span->from.entry + 1, 0};
 }
 

@@ -11,14 +11,15 @@ struct cursor {
     uint64_t offset;
 };
 
-/* The bytes from one cursor up to another. */
+/* The bytes from one cursor up to another, of the entries whose result is still `part`. */
 struct span {
     struct cursor from, to;
+    int8_t part;
 };
 
 struct slicer {
     /* No entry wraps, and each lay inside one remote region when the horizon was taken. Those
-     * that are empty, or whose result is already a failure, are passed over. */
+     * that are empty, have failed or belong to another part, are passed over. */
     const struct ferry_entry *entries;
     const int8_t *results;
 

@@ -123,18 +123,41 @@ static void a_priority_matrix_overrides_the_machine(void **state)
     expect_detour_and_return(&buffers, 6, NIC_BIT(3));
 }
 
-static void a_batch_whose_buffers_share_no_nic_is_refused_with_the_remedy(void **state)
+static void each_buffer_of_one_batch_uses_its_own_nic(void **state)
 {
-    struct rig rig = rig_on("two_nics", 2,
-                            "topology={\"cuda:0\":[[\"mlx5_0\"],[]],\"cuda:4\":[[\"mlx5_1\"],[]]}");
-    struct rig first = buffers_at(&rig, "cuda:0", "cuda:0");
-    struct rig second = buffers_at(&rig, "cuda:4", "cuda:4");
-    struct ferry_entry entries[] = {rig_whole(&first, FERRY_WRITE),
-                                    rig_whole(&second, FERRY_WRITE)};
-    expect_status(finish(submit(rig.peer, entries, COUNT(entries), NULL)), FERRY_E_NO_TRANSPORT);
+    enum { GPUS = 3, PAGES = 16 };
+    struct rig rig = rig_on("eight_nics", 8, NULL);
+    struct rig buffers[GPUS];
+    struct ferry_entry entries[GPUS * PAGES + 1];
+    for (unsigned gpu = 0; gpu < GPUS; gpu++) {
+        buffers[gpu] = buffers_at(&rig, nic_name("cuda:", 2 * gpu), nic_name("cuda:", 2 * gpu));
+        for (uint64_t page = 0; page < PAGES; page++)
+            entries[page * GPUS + gpu] =
+                rig_entry(&buffers[gpu], FERRY_WRITE, page * 4 * KIB, 4 * KIB);
+    }
+    entries[COUNT(entries) - 1] = (struct ferry_entry){rig.local, 1, 1, FERRY_WRITE, 0};
+    struct ferry_batch *batch = submit(rig.peer, entries, COUNT(entries), NULL);
+    expect_status(finish(batch), FERRY_E_RANGE);
+    for (size_t i = 0; i + 1 < COUNT(entries); i++)
+        expect_ok(ferry_batch_results(batch)[i]);
+    for (unsigned gpu = 0; gpu < GPUS; gpu++) {
+        expect_pattern(buffers[gpu].remote, buffers[gpu].length, MINE);
+        assert_int_equal(bytes_through(rig.initiator, nic_name("mlx5_", 2 * gpu)), 64 * KIB);
+    }
+}
+
+static void a_buffer_that_may_use_no_nic_is_refused_with_the_remedy(void **state)
+{
+    struct rig rig = rig_on("two_nics", 2, "topology={\"cuda:0\":[[],[]]}");
+    struct rig barred = buffers_at(&rig, "cuda:0", "cuda:4");
+    struct rig other = buffers_at(&rig, "cuda:4", "cuda:4");
+    struct ferry_entry entries[] = {rig_whole(&other, FERRY_WRITE),
+                                    rig_whole(&barred, FERRY_WRITE)};
+    struct ferry_batch *batch = submit(rig.peer, entries, COUNT(entries), NULL);
+    expect_status(finish(batch), FERRY_E_NO_TRANSPORT);
     expect_message("FERRY_TOPOLOGY");
-    expect_within(&first, NIC_BIT(0), NIC_BIT(0));
-    expect_within(&second, NIC_BIT(1), NIC_BIT(1));
+    for (size_t i = 0; i < COUNT(entries); i++)
+        expect_status(ferry_batch_results(batch)[i], FERRY_E_NO_TRANSPORT);
 }
 
 static void an_unknown_location_uses_every_nic(void **state)
@@ -148,5 +171,6 @@ SUITE(TEST(each_of_eight_gpus_uses_its_own_nic), TEST(each_numa_node_uses_its_fo
       TEST(eight_gpus_share_two_nics_by_their_switches),
       TEST(a_gpu_whose_nic_fails_uses_the_others_until_it_returns),
       TEST(the_nic_of_the_other_switch_stands_in), TEST(a_priority_matrix_overrides_the_machine),
-      TEST(a_batch_whose_buffers_share_no_nic_is_refused_with_the_remedy),
+      TEST(each_buffer_of_one_batch_uses_its_own_nic),
+      TEST(a_buffer_that_may_use_no_nic_is_refused_with_the_remedy),
       TEST(an_unknown_location_uses_every_nic))
