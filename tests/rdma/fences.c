@@ -77,19 +77,26 @@ static struct pair pair_with_open_rails(void)
     return pair;
 }
 
+/* A hold would outlast the queue pair's retries, which then fence it whatever Ferry does. */
 static void a_timed_out_read_never_touches_its_buffer_again(void **state)
 {
     struct pair pair = pair_with_open_rails();
-    struct fault *hold = hold_packets_to(OUR_NICS);
-    uint64_t packets = their_packets();
     struct ferry_entry entry = pair_whole(&pair, FERRY_READ);
-    expect_status(ferry_transfer(pair.peer, &entry, 1, BATCH_OPTIONS(.timeout_ns = DEADLINE)),
-                  FERRY_E_TIMEOUT);
-    wait_until(their_packets() >= packets + PACKETS);
-    pattern_fill(pair.local, LENGTH, MARKER);
-    fault_mend(hold);
+    struct fault *delay = fault_cause(OUR_NICS, "tc qdisc add dev port$n root netem delay 300ms",
+                                      "tc qdisc del dev port$n root");
+    /* On a busy machine the deadline may pass before the request, or after the reply. */
+    for (bool replies_were_late = false; !replies_were_late;) {
+        uint64_t packets = their_packets();
+        int status =
+            ferry_transfer(pair.peer, &entry, 1, BATCH_OPTIONS(.timeout_ns = 100 * MILLISECOND));
+        pattern_fill(pair.local, LENGTH, MARKER);
+        expect_either(status, FERRY_E_TIMEOUT, FERRY_OK);
+        pause_for(SECOND);
+        expect_pattern(pair.local, LENGTH, MARKER);
+        replies_were_late = status == FERRY_E_TIMEOUT && their_packets() >= packets + PACKETS;
+    }
+    fault_mend(delay);
     expect_working(pair.peer, pair.process);
-    expect_pattern(pair.local, LENGTH, MARKER);
 }
 
 static void a_timed_out_write_never_lands_on_the_next_one(void **state)
