@@ -100,9 +100,8 @@ static void poll_events(struct loop *loop, uint64_t spin_until)
     loop->sleeping = timeout != 0;
     pthread_mutex_unlock(&loop->lock);
     int count = epoll_wait(loop->epoll, events, EVENTS_PER_POLL, timeout);
-    /* The thread that would bring the next event may be waiting for this CPU. */
     if (count == 0 && idle && timeout == 0)
-        sched_yield();
+        spin_politely();
     pthread_mutex_lock(&loop->lock);
     loop->sleeping = false;
     for (int i = 0; i < count; i++)

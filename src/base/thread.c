@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -70,6 +71,20 @@ bool futex_wait(atomic_uint *word, unsigned seen, uint64_t deadline)
 void futex_wake(atomic_uint *word)
 {
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+/* The thread that is waited for may need this CPU. But a yield costs more than a poll, and delays
+ * the next one, so it is rare unless the last one let somebody run. */
+void spin_politely(void)
+{
+    static _Thread_local unsigned polls_left;
+    if (polls_left > 0) {
+        polls_left--;
+        return;
+    }
+    uint64_t start = clock_now();
+    sched_yield();
+    polls_left = clock_now() - start > 4 * MICROSECOND ? 0 : 16;
 }
 
 void countdown_step(atomic_uint *count)

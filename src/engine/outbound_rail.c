@@ -1,7 +1,6 @@
 /* The initiator's half of a rail: connects it, feeds it, watches it, and fences it. */
 #include <errno.h>
 #include <inttypes.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 
@@ -224,9 +223,8 @@ void outbound_rail_drive(struct outbound_rail *self, const struct ferry_batch *b
     int status = step(self);
     uint64_t limit = batch_has_ended(batch) ? 0 : clock_now() + DRIVE_LIMIT;
     while (status >= 0 && self->busy && !batch_has_ended(batch) && clock_now() < limit) {
-        /* The thread that will answer may be waiting for this CPU. */
         if (status != RAIL_AGAIN)
-            sched_yield();
+            spin_politely();
         status = step(self);
     }
     settle(self, status);

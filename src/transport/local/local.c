@@ -18,8 +18,9 @@
 
 _Static_assert(SOURCE_BYTES == 8 + LOCAL_KEY_BYTES, "a source is an address and a key");
 
-/* Up to this size, sending the bytes costs less than having them fetched. */
-enum { INLINE_BYTES = 8 << 10 };
+/* Sending the bytes costs less than a direct copy for a write of up to this size, and for many
+ * slices below that size, since process_vm_readv looks up and pins a page for each. */
+enum { INLINE_BYTES = 8 << 10, SMALL_SLICE_BYTES = 3 << 10, MANY_SLICES = 16 };
 
 static const char by_mapping[] = "local (shared mapping)";
 
@@ -122,13 +123,18 @@ static unsigned local_route(struct device *device, const struct blob *remote_add
     return same ? (unsigned)device_of(device)->host->settings->streams : 0;
 }
 
-/* Returns whether the bytes can be copied directly. */
+/* Returns whether to copy the bytes directly. */
 static bool choose_path(unsigned reach, struct work *work)
 {
     bool shared = reach & REACH_MAPPING;
     for (uint32_t i = 0; shared && i < work->count; i++)
         shared = local_key_is_shared(work->op == FERRY_READ ? work->slices[i].remote_key
                                                             : work->slices[i].local_handle);
+    bool crumbs = work->count >= MANY_SLICES && work->bytes / work->count < SMALL_SLICE_BYTES;
+    if ((work->op == FERRY_WRITE && work->bytes <= INLINE_BYTES) || (crumbs && !shared)) {
+        work->path = "local (inline)";
+        return false;
+    }
     if (shared || (reach & REACH_MEMORY)) {
         work->path = shared ? by_mapping : "local (process_vm_readv)";
         return true;
@@ -164,10 +170,7 @@ static int copy_sources(struct local_rail *self, const struct work *work, bool m
 
 static bool wants_pull(struct stream *stream, struct work *work)
 {
-    if (work->bytes > INLINE_BYTES)
-        return choose_path(stream->greeting, work);
-    work->path = "local (inline)";
-    return false;
+    return choose_path(stream->greeting, work);
 }
 
 static void describe_source(const struct slice *slice, uint8_t *source)

@@ -10,10 +10,16 @@
 /* Enough for a small request with its payload. More would only be copied twice. */
 enum { READ_AHEAD_BYTES = 9 << 10 };
 
+enum { CACHE_LINE_BYTES = 64 };
+
 static void add_slices(struct pieces *pieces, const struct work *work)
 {
-    for (uint32_t i = 0; i < work->count; i++)
-        pieces->list[pieces->end++] = (struct iovec){work->slices[i].local, work->slices[i].length};
+    for (const struct slice *slice = work->slices; slice < work->slices + work->count; slice++) {
+        /* These misses overlap here, where the kernel would take them one page at a time. */
+        __builtin_prefetch(slice->local, 0, 2);
+        __builtin_prefetch((char *)slice->local + MIN(slice->length - 1, CACHE_LINE_BYTES), 0, 2);
+        pieces->list[pieces->end++] = (struct iovec){slice->local, slice->length};
+    }
 }
 
 /* Returns how many of the bytes went past the last piece. */
