@@ -99,7 +99,8 @@ test-clients: ## Test the installed package with real clients (large downloads; 
 bench: release-with-tests ## Measure Ferry beside Mooncake and the machine's limit (ARGS=--help)
 	@$(VENV)/python bench/compare.py $(ARGS)
 
-bench-rdma: all ## Measure one soft-RoCE rail in a guest beside ib_write_bw and ib_read_bw
+bench-rdma: release-with-tests ## Measure slices a second, then a soft-RoCE rail beside perftest
+	@build/release/bin/bench_verbs_rate
 	@scripts/need perftest python3-venv
 	@LAB_SECONDS=3600 scripts/rdma-lab python3 bench/rdma.py $(ARGS)
 

@@ -86,12 +86,12 @@ static void *work_on(void *argument)
     return NULL;
 }
 
-int chunks_register(const struct ferry_engine *engine, struct region *region)
+int chunks_register(const struct ferry_engine *engine, struct region *region, uint64_t devices)
 {
     struct job job = {.engine = engine, .region = region};
     uint64_t pinning = 0; /* Chunks whose pages are faulted in and locked, which is slow. */
     for (size_t i = 0; i < engine->adapter_count; i++) {
-        int status = lay_out(&engine->adapters[i], region);
+        int status = devices >> i & 1 ? lay_out(&engine->adapters[i], region) : FERRY_OK;
         if (status != FERRY_OK)
             return status;
         job.total += chunks_to_register(&region->layouts[i]);

@@ -18,8 +18,8 @@ const char *ferry_version(void)
 
 struct loop *engine_next_worker(struct ferry_engine *engine, const struct adapter *adapter)
 {
-    size_t turn = atomic_fetch_add_explicit(&engine->next_worker, 1, memory_order_relaxed);
     uint64_t near = adapter->workers;
+    size_t turn = engine->turns[near == 0 ? 0 : __builtin_ctzll(near)]++;
     if (near == 0)
         return engine->workers[turn % engine->settings.threads];
     for (turn %= (size_t)__builtin_popcountll(near); turn > 0; turn--)

@@ -69,8 +69,8 @@ struct ferry_engine {
     struct loop *control;
     struct loop *workers[MAX_THREADS];
 
-    atomic_uint connecting; /* A countdown of the errands that use its devices. */
-    atomic_size_t next_worker;
+    atomic_uint connecting;           /* A countdown of the errands that use its devices. */
+    atomic_size_t turns[MAX_THREADS]; /* Of each set of workers, by its first. */
     _Atomic uint64_t next_serial;
     counter counters[ENGINE_COUNTERS];
 
@@ -135,12 +135,15 @@ void device_events_stop(struct ferry_engine *engine);
 int placement_open(struct ferry_engine *engine);
 void placement_close(struct ferry_engine *engine);
 
+/* The devices that memory at @p location may use; all, until it is known where the memory is. */
+uint64_t placement_devices(const struct ferry_engine *engine, const char *location);
+
 /* Marks the NICs that are far from a registered region, and takes it off those not to be used. */
 void placement_apply(const struct ferry_engine *engine, struct region *region,
                      const char *location);
 
-/* With every device. After a failure, deregister. Neither needs a lock. */
-int chunks_register(const struct ferry_engine *engine, struct region *region);
+/* With a set of devices. After a failure, deregister. Neither needs a lock. */
+int chunks_register(const struct ferry_engine *engine, struct region *region, uint64_t devices);
 void chunks_deregister(const struct ferry_engine *engine, struct region *region, uint64_t devices);
 
 /* Binds the engine's sockets and starts accepting. */

@@ -141,6 +141,12 @@ void lanes_route(const struct session *session, const struct holders *local,
     routing->preferred = routing->chosen = choose(session, routing, routing->allowed);
 }
 
+void lanes_forbid(const struct session *session, struct routing *routing, lane_set lanes)
+{
+    routing->allowed &= ~lanes;
+    routing->chosen = choose(session, routing, routing->allowed & ~routing->failed);
+}
+
 lane_set lanes_for(const struct session *session, struct routing *routing)
 {
     lane_set working = routing->allowed & ~session->failed;
@@ -216,7 +222,7 @@ static void fail_lane(struct session *session, struct lane *lane, int failure)
              session->trouble.message);
     count_up(&session->engine->counters[RAIL_FAILURES], news);
     session->failed |= bit;
-    bool hopeless = !(session->proven & bit) && (session->ready & lane->tier);
+    bool hopeless = !(session->proven & bit) && session->ready != 0;
     lane->retry_at = clock_now() + lane->backoff;
     lane->backoff =
         MIN(MAX(2 * lane->backoff, FIRST_PROBE), hopeless ? SLOWEST_HOPELESS_PROBE : SLOWEST_PROBE);

@@ -25,12 +25,18 @@ void outbound_rail_stop(struct outbound_rail *self, int status)
     task_wake(&self->task);
 }
 
-/* Before the peer's lock is taken for finish_works(), since this moves bytes. */
-static void unload_finished(struct outbound_rail *self)
+/* Before the peer's lock is taken for finish_works(), since this moves bytes. A work that cannot
+ * be unloaded has not finished after all. */
+static int unload_finished(struct outbound_rail *self)
 {
-    list_each (flight, &self->rail->finished, struct flight, work.link)
-        if (flight->bounce != NULL)
-            bounce_unload(flight->bounce, &flight->work);
+    int status = FERRY_OK;
+    list_each (flight, &self->rail->finished, struct flight, work.link) {
+        if (flight->bounce != NULL && bounce_unload(flight->bounce, &flight->work) != FERRY_OK) {
+            list_remove(&flight->work.link);
+            status = FERRY_E_FAULT;
+        }
+    }
+    return status;
 }
 
 static int post_works(struct outbound_rail *self, struct list *works)
@@ -40,6 +46,8 @@ static int post_works(struct outbound_rail *self, struct list *works)
         int status = flight->bounce == NULL
                          ? FERRY_OK
                          : bounce_load(flight->bounce, self->lane->adapter, &flight->work);
+        flight->unstageable =
+            status != FERRY_OK && status != FERRY_E_UNREACHABLE && !flight->work.at_fault;
         if (status != FERRY_OK)
             return status;
         transport_of(self)->post(self->rail, &flight->work);
@@ -60,8 +68,12 @@ static int exchange(struct outbound_rail *self)
     struct session *session = self->session;
     struct list works;
     list_init(&works);
-    unload_finished(self);
+    int unloaded = unload_finished(self);
     pthread_mutex_lock(&session->peer->lock);
+    if (unloaded != FERRY_OK) {
+        self->stop.status = FERRY_OK; /* The entry at fault must get this status and no other. */
+        outbound_rail_stop(self, unloaded);
+    }
     finish_works(self);
     if (self->phase == RAIL_CONNECTED && self->rail->ready && self->stop.status == FERRY_OK) {
         self->phase = RAIL_READY;
@@ -174,7 +186,11 @@ static void close_rail(struct outbound_rail *self, int status)
     struct session *session = self->session;
     struct error error = {0};
     error_keep(&error, status);
-    unload_finished(self);
+    if (unload_finished(self) != FERRY_OK) {
+        error.status = FERRY_OK;
+        status = FERRY_E_FAULT;
+        error_keep(&error, status);
+    }
     pthread_mutex_lock(&session->peer->lock);
     outbound_rail_stop(self, status);
     finish_works(self);
@@ -188,7 +204,7 @@ static void close_rail(struct outbound_rail *self, int status)
     send_fence(self);
     bool path_failed = self->stop.status != FERRY_E_CANCELLED;
     list_each (flight, &self->flights, struct flight, link) {
-        path_failed &= !flight->work.at_fault;
+        path_failed &= !flight->work.at_fault && !flight->unstageable;
         scheduler_take_back(self, flight, &error);
     }
     lane_set_closed(session, self->lane,

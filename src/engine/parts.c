@@ -5,7 +5,7 @@
 #include "engine/session.h"
 
 /* Past this many, entries join the last part, which then has the NICs near any of them. */
-enum { MOST_PARTS = 32 };
+enum { MOST_PARTS = INT8_MAX };
 
 struct ends {
     struct holders local, remote;

@@ -128,11 +128,24 @@ static void add_numa_nodes(const struct topology *topology, const struct region 
     }
 }
 
+/* With NICs the survey was made when the engine opened, so this needs no lock. */
+static const struct topology *topology_of(const struct ferry_engine *engine)
+{
+    return nic_set(engine) == 0 ? NULL : engine->placement.topology;
+}
+
+uint64_t placement_devices(const struct ferry_engine *engine, const char *location)
+{
+    struct reach sum = {0};
+    if (topology_of(engine) != NULL && location != NULL)
+        add_location(topology_of(engine), location, &sum);
+    return sum.known ? sum.usable | ~nic_set(engine) : UINT64_MAX;
+}
+
 void placement_apply(const struct ferry_engine *engine, struct region *region, const char *location)
 {
     uint64_t nics = nic_set(engine);
-    /* With NICs the survey was made when the engine opened, so this needs no lock. */
-    const struct topology *topology = nics == 0 ? NULL : engine->placement.topology;
+    const struct topology *topology = topology_of(engine);
     struct reach sum = {0};
     if (topology != NULL && (location == NULL || strcmp(location, "*") == 0))
         add_numa_nodes(topology, region, &sum);

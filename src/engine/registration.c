@@ -84,7 +84,7 @@ int ferry_register(struct ferry_channel *channel, void *base, uint64_t length,
     region->access = (enum ferry_access)chosen.access;
     region->allocation = allocation_pin(base, length);
     (void)snprintf(region->name, sizeof(region->name), "%s", chosen.name ? chosen.name : "");
-    status = chunks_register(engine, region);
+    status = chunks_register(engine, region, placement_devices(engine, chosen.location));
     if (status == FERRY_OK) {
         placement_apply(engine, region, chosen.location);
         pthread_mutex_lock(&engine->lock);

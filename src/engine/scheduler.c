@@ -244,6 +244,7 @@ static bool serve(struct outbound_rail *rail, struct ferry_batch *batch, struct 
     flight->suspect = retry != NULL && retry->suspect;
     flight->dropped = NULL;
     flight->bounce = NULL;
+    flight->unstageable = false;
     flight->work.path = rail->lane->adapter->transport->name;
     flight->work.fallback = NULL;
     flight->work.at_fault = false;
@@ -341,6 +342,15 @@ void scheduler_take_back(struct outbound_rail *rail, struct flight *flight,
     if (batch->stage == STAGE_MOVING) {
         count_up(&session->engine->counters[RETRIED_BYTES], flight->work.bytes);
         list_move(&session->moving[batch->queue], &batch->stage_link);
+    }
+    if (flight->unstageable && batch->stage == STAGE_MOVING) {
+        struct routing *routing = &batch->parts[flight->span.part].routing;
+        session_note_trouble(session, fail(error->status, "%s", error->message));
+        lanes_forbid(session, routing, rail->lane->tier);
+        if (routing->allowed == 0) {
+            scheduler_abort(batch, error->status);
+            return;
+        }
     }
     settle(batch);
 }

@@ -36,6 +36,7 @@ struct flight {
     bool suspect;           /* One of its entries broke a rail, so each is tried alone. */
     struct region *dropped; /* The oldest dropped region that waits for it. */
     struct bounce *bounce;  /* If it is staged. */
+    bool unstageable;       /* The device would not register that, which is no fault of the path. */
     struct work work;
 };
 
@@ -261,6 +262,9 @@ void lanes_route(const struct session *session, const struct holders *local,
 
 /* The lanes that should carry a part now: the best of those that have not failed. */
 lane_set lanes_for(const struct session *session, struct routing *routing);
+
+/* Keeps a part off these lanes from now on. */
+void lanes_forbid(const struct session *session, struct routing *routing, lane_set lanes);
 
 /* Fails the rails of one of this engine's devices. */
 void lanes_break(struct session *session, const struct adapter *adapter, const struct error *cause);

@@ -1,8 +1,11 @@
 #include "engine/staging.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include "engine/engine.h"
 
@@ -13,7 +16,7 @@ struct bounce {
     char *memory;
     uint32_t length;
     void *handles[MAX_DEVICES]; /* It is registered with a device when that first needs it. */
-    void *origins[WORK_SLICES];
+    struct iovec origins[WORK_SLICES];
 };
 
 void staging_init(struct staging *staging, const struct adapter *adapters, size_t count)
@@ -82,6 +85,25 @@ void staging_give(struct staging *staging, struct bounce *bounce)
     pthread_mutex_unlock(&staging->lock);
 }
 
+/* Through the kernel where it allows that, so that a bad address is an error and not a crash. */
+static int copy(const struct bounce *bounce, struct work *work)
+{
+    bool write = work->op == FERRY_WRITE;
+    struct iovec whole = {bounce->memory, work->bytes};
+    ssize_t copied = (write ? process_vm_writev : process_vm_readv)(getpid(), bounce->origins,
+                                                                    work->count, &whole, 1, 0);
+    if (copied == (ssize_t)work->bytes)
+        return FERRY_OK;
+    work->at_fault = copied >= 0 || errno == EFAULT;
+    if (work->at_fault)
+        return fail(FERRY_E_FAULT, "the local memory is not mapped, or is read-only");
+    for (uint32_t i = 0; i < work->count; i++) {
+        void *ends[] = {bounce->origins[i].iov_base, work->slices[i].local};
+        memcpy(ends[write], ends[!write], work->slices[i].length);
+    }
+    return FERRY_OK;
+}
+
 int bounce_load(struct bounce *bounce, const struct adapter *adapter, struct work *work)
 {
     void **handle = &bounce->handles[adapter->index];
@@ -95,18 +117,15 @@ int bounce_load(struct bounce *bounce, const struct adapter *adapter, struct wor
     char *at = bounce->memory;
     for (uint32_t i = 0; i < work->count; i++) {
         struct slice *slice = &work->slices[i];
-        if (work->op == FERRY_WRITE)
-            memcpy(at, slice->local, slice->length);
-        bounce->origins[i] = slice->local;
+        bounce->origins[i] = (struct iovec){slice->local, slice->length};
         slice->local = at;
         slice->local_handle = *handle;
         at += slice->length;
     }
-    return FERRY_OK;
+    return work->op == FERRY_WRITE ? copy(bounce, work) : FERRY_OK;
 }
 
-void bounce_unload(const struct bounce *bounce, const struct work *work)
+int bounce_unload(const struct bounce *bounce, struct work *work)
 {
-    for (uint32_t i = 0; work->op == FERRY_READ && i < work->count; i++)
-        memcpy(bounce->origins[i], work->slices[i].local, work->slices[i].length);
+    return work->op == FERRY_READ ? copy(bounce, work) : FERRY_OK;
 }

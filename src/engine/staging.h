@@ -28,10 +28,11 @@ int staging_take(struct staging *staging, struct bounce **out);
 /* Once no device touches it. NULL is allowed. */
 void staging_give(struct staging *staging, struct bounce *bounce);
 
-/* Before a work is posted: points its slices into the bounce, and copies a write's bytes there. */
+/* Either copy may fail with FERRY_E_FAULT, and then marks the work as at fault.
+ * Before a work is posted: points its slices into the bounce, and copies a write's bytes there. */
 int bounce_load(struct bounce *bounce, const struct adapter *adapter, struct work *work);
 
 /* After it has finished: copies a read's bytes to where they were wanted. */
-void bounce_unload(const struct bounce *bounce, const struct work *work);
+int bounce_unload(const struct bounce *bounce, struct work *work);
 
 #endif

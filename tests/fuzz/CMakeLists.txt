@@ -5,14 +5,27 @@ target_link_libraries(fuzz_engine PUBLIC ferry_core)
 add_library(fuzz_support OBJECT arena.c script.c simulated_loop.c simulated_sockets.c)
 target_link_libraries(fuzz_support PUBLIC fuzz_engine)
 target_link_options(fuzz_support INTERFACE -fsanitize=fuzzer
-    LINKER:--wrap=clock_gettime,--wrap=condition_wait,--wrap=futex_wait,--wrap=random_fill)
+    LINKER:--wrap=clock_gettime,--wrap=condition_wait,--wrap=futex_wait,--wrap=random_fill
+    LINKER:--wrap=countdown_await)
+
+function(fuzzer name)
+    add_executable(fuzz_${name} ${ARGN})
+    add_test(NAME fuzz_${name}
+             COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/run.sh $<TARGET_FILE:fuzz_${name}>)
+    set_tests_properties(fuzz_${name} PROPERTIES LABELS fuzz)
+endfunction()
 
 foreach(side target initiator)
     foreach(layer session stream)
-        set(name fuzz_${side}_${layer})
-        add_executable(${name} ${side}.c ${side}_${layer}.c)
-        target_link_libraries(${name} PRIVATE fuzz_support)
-        add_test(NAME ${name} COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/run.sh $<TARGET_FILE:${name}>)
-        set_tests_properties(${name} PROPERTIES LABELS fuzz)
+        fuzzer(${side}_${layer} ${side}.c ${side}_${layer}.c)
+        target_link_libraries(fuzz_${side}_${layer} PRIVATE fuzz_support)
     endforeach()
 endforeach()
+
+# The module's own sources, over the double of libibverbs.
+file(GLOB rdma_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/transport/rdma/*.c
+     ../verbs/fake/*.c)
+fuzzer(rdma_introduction rdma_introduction.c ${rdma_sources})
+target_include_directories(fuzz_rdma_introduction PRIVATE ../verbs)
+target_link_libraries(fuzz_rdma_introduction PRIVATE fuzz_engine PkgConfig::VERBS)
+target_link_options(fuzz_rdma_introduction PRIVATE -fsanitize=fuzzer)

@@ -158,6 +158,7 @@ void task_finish(struct task *task)
 __typeof__(clock_gettime) __wrap_clock_gettime, __real_clock_gettime;
 __typeof__(condition_wait) __wrap_condition_wait;
 __typeof__(futex_wait) __wrap_futex_wait;
+__typeof__(countdown_await) __wrap_countdown_await;
 __typeof__(random_fill) __wrap_random_fill;
 
 /* libFuzzer keeps time by the wall clock. */
@@ -182,6 +183,12 @@ bool __wrap_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, ui
 bool __wrap_futex_wait(atomic_uint *word, unsigned seen, uint64_t deadline)
 {
     return *word != seen || run_or_sleep(deadline);
+}
+
+void __wrap_countdown_await(atomic_uint *count)
+{
+    while (*count != 0)
+        run_or_sleep(NEVER);
 }
 
 void __wrap_random_fill(void *bytes, size_t length)

@@ -8,7 +8,8 @@
 #   two_nics.xml    2           2             2              four GPUs and NIC mlx5_n
 #   no_nics.xml     2           2             2              four GPUs
 #
-# Node n has CPUs 4n to 4n+3. Each switch also has a drive, and each host bridge has a display
+# Node n has CPUs 4n to 4n+3, except in two_cpus.xml, where it has CPU n.
+# Each switch also has a drive, and each host bridge has a display
 # adapter and an NVSwitch, none of which is a GPU or a NIC. Buses count down from one host bridge
 # to the next on the same socket, so the order of the file is not CUDA's.
 
@@ -19,7 +20,7 @@ endmacro()
 # The attributes of an object that spans `count` nodes from `first`.
 function(spanning first count out)
     math(EXPR nodes "((1 << ${count}) - 1) << ${first}" OUTPUT_FORMAT HEXADECIMAL)
-    math(EXPR cpus "((1 << 4 * ${count}) - 1) << 4 * ${first}" OUTPUT_FORMAT HEXADECIMAL)
+    math(EXPR cpus "((1 << ${width} * ${count}) - 1) << ${width} * ${first}" OUTPUT_FORMAT HEXADECIMAL)
     set(${out} "cpuset=\"${cpus}\" complete_cpuset=\"${cpus}\" \
 nodeset=\"${nodes}\" complete_nodeset=\"${nodes}\"" PARENT_SCOPE)
 endfunction()
@@ -90,8 +91,8 @@ macro(emit_node)
     spanning(${node} 1 span)
     emit("<object type=\"Group\" ${span}>")
     emit("<object type=\"NUMANode\" os_index=\"${node}\" ${span} local_memory=\"549755813888\"/>")
-    foreach(thread RANGE 3)
-        math(EXPR cpu "${node} * 4 + ${thread}")
+    foreach(thread RANGE 1 ${width})
+        math(EXPR cpu "${node} * ${width} + ${thread} - 1")
         math(EXPR mask "1 << ${cpu}" OUTPUT_FORMAT HEXADECIMAL)
         string(REGEX REPLACE "cpuset=\"[^\"]*\"" "cpuset=\"${mask}\"" cpu_span "${span}")
         emit("<object type=\"PU\" os_index=\"${cpu}\" ${cpu_span}/>")
@@ -121,6 +122,9 @@ function(write_machine name nodes bridges switches gpus with_nics)
     file(WRITE ${FOLDER}/${name}.xml "${xml}")
 endfunction()
 
+set(width 1)
+write_machine(two_cpus 1 2 2 1 ON)
+set(width 4)
 write_machine(eight_nics 1 2 2 1 ON)
 write_machine(four_nodes 2 1 2 1 ON)
 write_machine(two_nics 1 1 1 4 ON)

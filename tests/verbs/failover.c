@@ -48,8 +48,9 @@ static void a_fatal_device_event_closes_its_rail(void **state)
     struct rig rig = two_by_two(NULL);
     fake_change_port("a0", 1, &(struct fake_port){.down = true}, IBV_EVENT_DEVICE_FATAL);
     wait_until(fake_counts("a0").queue_pairs == 0);
+    uint64_t before = fake_counts("a0").writes.bytes;
     expect_round_trip(&rig, NULL);
-    assert_int_equal(fake_counts("a0").writes.bytes, 0);
+    assert_int_equal(fake_counts("a0").writes.bytes, before);
 }
 
 static void an_event_of_the_other_port_is_ignored(void **state)

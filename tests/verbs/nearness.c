@@ -1,5 +1,7 @@
 /* Each buffer uses the NICs that are nearest to it, and the others when those fail. Both engines
  * run on the same imaginary machine. */
+#include <sched.h>
+
 #include "rig.h"
 
 #define NIC_BIT(number) (1U << (number))
@@ -160,6 +162,31 @@ static void a_buffer_that_may_use_no_nic_is_refused_with_the_remedy(void **state
         expect_status(ferry_batch_results(batch)[i], FERRY_E_NO_TRANSPORT);
 }
 
+/* A rail's connecting thread inherits the CPUs of the worker that starts it. */
+static _Atomic unsigned cpus_seen[8];
+
+static void note_cpus(const char *device)
+{
+    cpu_set_t cpus;
+    require(sched_getaffinity(0, sizeof(cpus), &cpus) == 0);
+    for (unsigned cpu = 0; cpu < 2; cpu++)
+        cpus_seen[device[sizeof("mlx5_") - 1] - '0'] |= CPU_ISSET(cpu, &cpus) ? 1U << cpu : 0;
+}
+
+static void a_rail_runs_on_the_node_of_its_nic(void **state)
+{
+    cpu_set_t allowed;
+    require(sched_getaffinity(0, sizeof(allowed), &allowed) == 0);
+    if (!CPU_ISSET(0, &allowed) || !CPU_ISSET(1, &allowed))
+        skip_because("CPUs 0 and 1 are needed");
+    struct rig rig = rig_on("two_cpus", 8, NULL);
+    FAKE_BEHAVE(.before_connection = note_cpus);
+    struct rig buffers = buffers_at(&rig, "cuda:1", "cuda:6");
+    expect_round_trip(&buffers, NULL);
+    assert_int_equal(cpus_seen[1], 1U << 0);
+    assert_int_equal(cpus_seen[6], 1U << 1);
+}
+
 static void an_unknown_location_uses_every_nic(void **state)
 {
     struct rig rig = rig_on("eight_nics", 8, NULL);
@@ -173,4 +200,4 @@ SUITE(TEST(each_of_eight_gpus_uses_its_own_nic), TEST(each_numa_node_uses_its_fo
       TEST(the_nic_of_the_other_switch_stands_in), TEST(a_priority_matrix_overrides_the_machine),
       TEST(each_buffer_of_one_batch_uses_its_own_nic),
       TEST(a_buffer_that_may_use_no_nic_is_refused_with_the_remedy),
-      TEST(an_unknown_location_uses_every_nic))
+      TEST(a_rail_runs_on_the_node_of_its_nic), TEST(an_unknown_location_uses_every_nic))

@@ -113,6 +113,7 @@ static void only_small_writes_are_inline(void **state)
 static void a_chain_has_many_requests_and_one_signal(void **state)
 {
     struct rig rig = rig_of_two(LIMITS(0));
+    uint64_t probes = fake_counts("a0").writes.requests;
     for_each_op (op) {
         uint64_t before = fake_counts("a0").chains;
         expect_exact_pieces(&rig, op, 1000, 3);
@@ -120,7 +121,7 @@ static void a_chain_has_many_requests_and_one_signal(void **state)
         require(after.chains - before <= PIECES / 32);
         assert_int_equal(after.signalled, after.chains);
     }
-    assert_int_equal(fake_counts("a0").writes.requests, PIECES);
+    assert_int_equal(fake_counts("a0").writes.requests - probes, PIECES);
 }
 
 static void a_write_is_not_reported_before_it_is_visible(void **state)

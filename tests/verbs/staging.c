@@ -1,6 +1,8 @@
 /* Local memory that is not registered, and so goes through the engine's pool. */
 #include <errno.h>
 
+#include <sys/mman.h>
+
 #include "rig.h"
 
 static void unregistered_memory_is_staged_and_counted(void **state)
@@ -101,7 +103,8 @@ static void a_pool_that_cannot_be_registered_says_so(void **state)
     struct rig rig = RIG(.unregistered = true);
     FAKE_BEHAVE(.before_registration = refuse);
     struct ferry_entry entry = rig_whole(&rig, FERRY_READ);
-    require(finish(submit(rig.peer, &entry, 1, BATCH_OPTIONS(.timeout_ns = SECOND))) < 0);
+    expect_status(finish(submit(rig.peer, &entry, 1, NULL)), FERRY_E_SYSTEM);
+    assert_int_equal(counter(rig.initiator, "rail_failures"), 0);
     expect_message("cannot stage unregistered memory");
     FAKE_BEHAVE(0);
     expect_round_trip(&rig, NULL);
@@ -118,7 +121,26 @@ static void a_pool_that_cannot_be_registered_leaves_tcp(void **state)
     require(counter(rig.initiator, "fallbacks") > 0);
 }
 
-SUITE(TEST(unregistered_memory_is_staged_and_counted),
+static void an_inaccessible_page_fails_its_entry_alone(void **state)
+{
+    NIC(.name = "a0");
+    NIC(.name = "b0");
+    struct rig rig = RIG(.unregistered = true);
+    uint8_t *damaged = memory_zeroed(page_size(), 0);
+    require(mprotect(damaged, page_size(), PROT_NONE) == 0);
+    for_each_op (op) {
+        struct ferry_entry entries[] = {rig_entry(&rig, op, 0, 1000),
+                                        {damaged, address_of(rig.remote) + 2000, 100, op, 0}};
+        rig_refill(&rig);
+        struct ferry_batch *batch = submit(rig.peer, entries, COUNT(entries), NULL);
+        expect_status(finish(batch), FERRY_E_FAULT);
+        expect_ok(ferry_batch_results(batch)[0]);
+        expect_moved(&rig, entries, 1);
+    }
+}
+
+SUITE(TEST(an_inaccessible_page_fails_its_entry_alone),
+      TEST(unregistered_memory_is_staged_and_counted),
       TEST(an_entry_may_run_into_and_out_of_a_region),
       TEST(peers_wait_their_turn_when_the_pool_is_used_up),
       TEST(a_staged_read_that_fails_over_is_exact), TEST(a_pool_that_cannot_be_registered_says_so),

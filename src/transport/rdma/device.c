@@ -201,8 +201,10 @@ int nics_open(const struct transport_host *host, struct device **devices, size_t
     if (list == NULL)
         count = 0;
     /* On older kernels a fork would otherwise move registered pages from under the device. */
-    if (count > 0 && ibv_is_fork_initialized() == IBV_FORK_DISABLED)
+    if (count > 0 && ibv_is_fork_initialized() == IBV_FORK_DISABLED) {
+        setenv("RDMAV_HUGEPAGES_SAFE", "1", 0);
         ibv_fork_init();
+    }
     if (count > 0)
         qsort(list, (size_t)count, sizeof(struct ibv_device *), by_name);
     for (int i = 0; i < count; i++)
@@ -224,7 +226,20 @@ int nics_open(const struct transport_host *host, struct device **devices, size_t
     return FERRY_E_NO_TRANSPORT;
 }
 
-/* A new family, or a change of MTU, leaves the queue pairs that exist working. */
+struct port_state nic_state(struct nic *nic)
+{
+    pthread_mutex_lock(&nic->lock);
+    struct port_state state = nic->state;
+    pthread_mutex_unlock(&nic->lock);
+    /* A change of MTU raises no event, and a query may have failed for a moment. */
+    struct ibv_port_attr port;
+    if (ibv_query_port(nic->context, nic->port, &port) == 0 && port.state == IBV_PORT_ACTIVE &&
+        (!state.active || state.mtu != port.active_mtu))
+        query_port(nic, &port, &state);
+    return state;
+}
+
+/* A new family leaves the queue pairs that exist working. */
 static bool loses_an_address(const struct port_state *before, const struct port_state *after)
 {
     for (size_t i = 0; i < GID_FAMILIES; i++)

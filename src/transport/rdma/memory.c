@@ -17,7 +17,8 @@ static int explain_failure(const struct nic *nic, uint64_t length)
         return nic_fail(nic, FERRY_E_LIMIT,
                         "locking %" PRIu64 " more bytes exceeds the locked-memory limit of %" PRIu64
                         ", against which each NIC counts separately; raise it with `ulimit -l "
-                        "unlimited`, or in a container `--ulimit memlock=-1` or CAP_IPC_LOCK",
+                        "unlimited`, or in a container `--ulimit memlock=-1` or CAP_IPC_LOCK. If "
+                        "it has that already, the NIC is full: use huge pages",
                         length, (uint64_t)locked.rlim_cur);
     errno = cause;
     /* The kernel gives these on a context whose device was reset or removed. */
@@ -69,7 +70,8 @@ int nic_register_scratch(struct nic *nic)
     if (nic->scratch == NULL)
         return nic_fail(nic, FERRY_E_NO_MEMORY, "out of memory");
     memset(nic->scratch, 0, 2 * page);
-    nic->beacon = pin(nic, nic->scratch, PROBE_BYTES, IBV_ACCESS_REMOTE_READ);
+    nic->beacon = pin(nic, nic->scratch, PROBE_BYTES,
+                      IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE);
     if (nic->beacon != NULL)
         nic->sink = pin(nic, nic->scratch + page, PROBE_BYTES, IBV_ACCESS_LOCAL_WRITE);
     return nic->sink == NULL ? explain_failure(nic, PROBE_BYTES) : FERRY_OK;

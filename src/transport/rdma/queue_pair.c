@@ -12,7 +12,6 @@
 enum {
     SEND_DEPTH = 1024,
     MOST_PIECES = 8, /* In one request. More would widen every entry of the queue. */
-    INLINE_BYTES = 128,
     OUTSTANDING_READS = 16,
     SEQUENCE_MASK = 0xffffff,
     RETRY_TIMEOUT = 14, /* 4.096 us x 2^14 = 67 ms */
@@ -61,8 +60,10 @@ static int create_queues(struct rdma_rail *self)
     self->completions = ibv_create_cq(nic->context, (int)self->depth, NULL, self->channel, vector);
     if (self->completions == NULL)
         return refused(self, "create a completion queue");
-    for (int attempt = 0; attempt < 2 && self->queue_pair == NULL; attempt++) {
-        self->max_inline = self->initiator && attempt == 0 ? INLINE_BYTES : 0;
+    /* No query gives the limit on inline data. */
+    static const uint32_t inline_bytes[] = {128, 64, 0};
+    for (size_t i = 0; i < COUNT_OF(inline_bytes) && self->queue_pair == NULL; i++) {
+        self->max_inline = self->initiator ? inline_bytes[i] : 0;
         struct ibv_qp_init_attr wanted = {
             .send_cq = self->completions,
             .recv_cq = self->completions,
@@ -112,9 +113,7 @@ int queue_pair_open(struct device *device, bool initiator, struct rail **out,
     self->initiator = initiator;
     list_init(&self->unposted);
     list_init(&self->posted);
-    pthread_mutex_lock(&nic->lock);
-    self->state = nic->state;
-    pthread_mutex_unlock(&nic->lock);
+    self->state = nic_state(nic);
     /* Queue pair numbers are reused, so this is what refuses a fenced writer's late packets. */
     uint32_t random = 0;
     int status =

@@ -63,10 +63,14 @@ static int post_chain(struct chain *chain, uint64_t marks)
     return FERRY_OK;
 }
 
-/* A full packet each way would prove more, but only the beacon may be touched. */
+/* Full packets each way, since a path may carry small ones and drop those. */
 int rdma_probe(struct rdma_rail *self)
 {
+    const struct ibv_mr *beacon = self->nic->beacon;
     struct chain chain = {.rail = self};
+    add_piece(&chain,
+              add_request(&chain, IBV_WR_RDMA_WRITE, self->beacon_address, self->beacon_key),
+              beacon->addr, PROBE_BYTES, beacon);
     add_scratch_read(&chain, self->beacon_address, self->beacon_key, PROBE_BYTES);
     return post_chain(&chain, IS_PROBE);
 }

@@ -34,7 +34,8 @@ struct nic {
     uint8_t port;
     uint8_t link_layer;
 
-    /* Peers read the first to prove a path; our own probes and flushes land in the second. */
+    /* Peers write and read the first to prove a path. Our probes and flushes land in the second,
+     * which is apart because a flush brings a byte of somebody's data. */
     char *scratch;
     struct ibv_mr *beacon, *sink;
 
@@ -79,6 +80,7 @@ static inline struct rdma_rail *rdma_rail_of(struct rail *rail)
 /* device.c */
 int nics_open(const struct transport_host *host, struct device **devices, size_t capacity);
 void nic_close(struct device *device);
+struct port_state nic_state(struct nic *nic);
 bool nic_take_events(struct device *device);
 
 /* memory.c. A handle is a struct ibv_mr. */
