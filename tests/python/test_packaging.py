@@ -71,6 +71,7 @@ def test_wheel(clone, tmp_path):
         names = archive.namelist()
     assert [name for name in names if "libferry" in name] == ["ferry/lib/libferry.so.0"]
     assert {"ferry/py.typed", "ferry/_native.pyi"} <= set(names)
+    assert {"ferry/lib/ferry/rdma.so", "ferry/lib/ferry/topology.so"} <= set(names)
     assert all(name.startswith(("ferry/", "kvferry-")) for name in names)
 
     programs = install(tmp_path, "--no-index", wheel)
