@@ -66,7 +66,8 @@ static int retry_or_give_up(struct session *session, int cause, uint64_t now)
     if (established && cause == ECONNREFUSED && !has_open_socket(session))
         return fail(FERRY_E_UNREACHABLE, "it has died or shut down: nothing listens on its port");
     if (!established) {
-        dialler->chosen = (dialler->chosen + 1) % dialler->addresses.count;
+        if (++dialler->chosen >= dialler->addresses.count)
+            dialler->chosen = 0;
         if (means_nobody_there(cause) && dialler->chosen == 0)
             return fail(FERRY_E_UNREACHABLE,
                         "%s; check the address, and that an engine listens on that interface",
