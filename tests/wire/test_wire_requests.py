@@ -49,7 +49,7 @@ def test_regions_are_announced_as_they_come_except_the_local_ones(open_target):
         "writable": (target.writable, 2 * PAGE, ferry.Access.READ_WRITE),
         "read-only": (target.read_only, 2 * PAGE, ferry.Access.READ_ONLY),
     }
-    target.engine.register(target.base + 6 * PAGE + 10, PAGE, name="late")
+    target.engine.register(target.base + 6 * PAGE + 10, PAGE + 1, name="late")
     for layout in session.refresh()["late"].layouts:
         assert (layout.anchor, layout.chunk_size, len(layout.keys)) == (
             target.base + 6 * PAGE,
