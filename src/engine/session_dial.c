@@ -6,7 +6,7 @@
 #include "base/socket.h"
 #include "engine/session.h"
 
-/* Something that hangs up this often on a new session is not an engine. */
+/* A new session gives up after this many. */
 enum { MAX_HANG_UPS = 8 };
 
 #define FIRST_REDIAL (2 * MILLISECOND)
@@ -73,8 +73,8 @@ static int retry_or_give_up(struct session *session, int cause, uint64_t now)
                         "%s; check the address, and that an engine listens on that interface",
                         session->trouble.message);
         if (cause != ETIMEDOUT && dialler->failures >= MAX_HANG_UPS + dialler->addresses.count)
-            return fail(FERRY_E_PROTOCOL,
-                        "it hangs up instead of answering, so it is not Ferry; check the port");
+            return fail(FERRY_E_UNREACHABLE, "it hangs up instead of answering: the link is down, "
+                                             "or it is not Ferry; check the port");
     }
     uint64_t pause = dialler->failures == 1 ? 0 : FIRST_REDIAL << MIN(dialler->failures - 2, 16);
     dialler->due = now + MIN(pause, SLOWEST_REDIAL);

@@ -103,6 +103,16 @@ static void two_seconds_without_a_link_are_absorbed_or_retryable(void **state)
     }
 }
 
-SUITE(TEST(a_million_small_transfers_use_a_few_connections_and_no_more_memory),
+static void a_link_that_is_down_at_first_contact_is_retryable(void **state)
+{
+    struct pair pair = PAIR(.proxied = true);
+    PROXY_SET(pair.proxy, .down = true);
+    expect_status(transfer(pair.peer, pair_whole(&pair, FERRY_WRITE)), FERRY_E_UNREACHABLE);
+    proxy_heal(pair.proxy);
+    expect_working(pair.peer, pair.process);
+}
+
+SUITE(TEST(a_link_that_is_down_at_first_contact_is_retryable),
+      TEST(a_million_small_transfers_use_a_few_connections_and_no_more_memory),
       TEST(idling_and_waiting_on_a_frozen_peer_use_under_a_hundredth_of_a_core),
       TEST(two_seconds_without_a_link_are_absorbed_or_retryable))
