@@ -75,8 +75,7 @@ def is_listening(port: int) -> bool:
     return any(row[1].endswith(f":{port:04X}") and row[3] == listen for row in rows)
 
 
-def perftest_speed(op: str, options: argparse.Namespace) -> float:
-    """Bytes a second."""
+def perftest_attempt(op: str, options: argparse.Namespace) -> float:
     port = free_port()
     common = [f"ib_{op}_bw", f"--port={port}", f"--size={ENTRY_BYTES}", f"--tx-depth={IN_FLIGHT}"]
     common += [f"--duration={options.seconds}", f"--gid-index={options.gid_index}", "--CPU-freq"]
@@ -89,10 +88,15 @@ def perftest_speed(op: str, options: argparse.Namespace) -> float:
                 raise BenchError(f"the server of ib_{op}_bw did not start")
             time.sleep(0.1)
         report = output_of([*common, f"--ib-dev={options.client_device}", "127.0.0.1"], options)
-    mebibytes_per_second = float(report.split()[-1])
-    if mebibytes_per_second <= 0:
-        raise BenchError(f"ib_{op}_bw completed nothing; raise --seconds")
-    return mebibytes_per_second * 2**20
+    return float(report.split()[-1]) * 2**20
+
+
+def perftest_speed(op: str, options: argparse.Namespace) -> float:
+    """Bytes a second. On a slow device a run sometimes counts nothing, and is repeated."""
+    for _ in range(3):
+        if (speed := perftest_attempt(op, options)) > 0:
+            return speed
+    raise BenchError(f"ib_{op}_bw completed nothing; raise --seconds")
 
 
 def measure(op: str, options: argparse.Namespace) -> list[str]:
