@@ -8,8 +8,10 @@ JOBS ?= $(shell nproc)
 TEST_JOBS ?= 2
 
 LIBRARY_NEEDS := gcc libc6-dev cmake ninja-build pkg-config libssl-dev
-LIBRARY_NEEDS += libibverbs-dev libhwloc-dev libjansson-dev
+LIBRARY_NEEDS += libibverbs-dev libhwloc-dev libjansson-dev libfabric-dev
+LIBRARY_NEEDS += libcurl4-openssl-dev libhiredis-dev libmicrohttpd-dev
 TEST_NEEDS := $(LIBRARY_NEEDS) libcmocka-dev binutils g++ git iproute2 procps util-linux
+TEST_NEEDS += etcd-server redis-server openssl
 FUZZ_NEEDS := $(LIBRARY_NEEDS) clang libclang-rt-dev util-linux
 
 VENV := build/venv/bin

@@ -81,6 +81,8 @@ enum ferry_status {
     FERRY_E_BUSY = -23,         /**< A queue is full, or the memory is still registered. */
     FERRY_E_CLOSED = -24,       /**< The engine or channel was stopped. */
     FERRY_E_FORKED = -25,       /**< The handle belongs to the parent process. */
+    FERRY_E_DEVICE = -26,       /**< A GPU or its driver failed. */
+    FERRY_E_REGISTRY = -27,     /**< The registry of names is unreachable, or its record is bad. */
 };
 
 /** The release of the library, such as "0.1.0". */
@@ -372,6 +374,10 @@ enum ferry_batch_flags {
     FERRY_BORROW_ENTRIES = 1,
     /** The caller is about to wait, so submitting may briefly run a small batch on its thread. */
     FERRY_WILL_WAIT = 2,
+    /** Move nothing until the work that is now queued on `stream` has finished. */
+    FERRY_AFTER_STREAM = 4,
+    /** Work that is queued on `stream` later waits until the batch has ended, however it ends. */
+    FERRY_BLOCK_STREAM = 8,
 };
 
 struct ferry_batch_options {
@@ -394,6 +400,8 @@ struct ferry_batch_options {
      * "rdma" or "rdma/mlx5_0". For diagnosis: the batch fails over to nothing else.
      */
     const char *route;
+    /** For the two stream flags: a CUstream or cudaStream_t. NULL is the default stream. */
+    void *stream;
 };
 
 /**

@@ -36,6 +36,8 @@ class Status(IntEnum):
     BUSY = -23
     CLOSED = -24
     FORKED = -25
+    DEVICE = -26
+    REGISTRY = -27
 
 
 class Error(Exception):
@@ -208,6 +210,18 @@ class ForkedError(Error):
     """The handle belongs to the parent process."""
 
     status = Status.FORKED
+
+
+class DeviceError(Error):
+    """A GPU or its driver failed."""
+
+    status = Status.DEVICE
+
+
+class RegistryError(Error):
+    """The registry of names is unreachable, or its record is bad."""
+
+    status = Status.REGISTRY
 
 
 _BY_STATUS: dict[int, type[Error]] = {kind.status: kind for kind in Error.__subclasses__()}

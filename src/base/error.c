@@ -40,6 +40,8 @@ static const struct {
     [-FERRY_E_BUSY] = {"busy", true},
     [-FERRY_E_CLOSED] = {"closed", false},
     [-FERRY_E_FORKED] = {"forked", false},
+    [-FERRY_E_DEVICE] = {"device", false},
+    [-FERRY_E_REGISTRY] = {"registry", true},
 };
 
 static bool is_listed(int status)

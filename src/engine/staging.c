@@ -108,7 +108,7 @@ int bounce_load(struct bounce *bounce, const struct adapter *adapter, struct wor
 {
     void **handle = &bounce->handles[adapter->index];
     if (*handle == NULL) {
-        struct chunk chunk = {bounce->memory, bounce->length, FERRY_LOCAL_ONLY, -1, 0};
+        struct chunk chunk = {bounce->memory, bounce->length, FERRY_LOCAL_ONLY, -1, 0, NULL};
         uint8_t key[BLOB_BYTES];
         int status = adapter->transport->register_chunk(adapter->device, &chunk, handle, key);
         if (status != FERRY_OK)

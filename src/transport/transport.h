@@ -15,13 +15,15 @@
 
 #include <ferry/engine.h>
 
+#include "base/clock.h"
 #include "base/list.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "transport/gpu.h"
 
 /* Modules are built with the library; one from another build is refused. Raise it whenever this
  * file or the settings change shape. */
-#define TRANSPORT_ABI 1
+#define TRANSPORT_ABI 2
 
 /* A module is a shared object that exports `const struct transport ferry_transport`. */
 #define TRANSPORT_SYMBOL "ferry_transport"
@@ -39,6 +41,12 @@ struct blob {
     uint8_t bytes[BLOB_BYTES];
 };
 
+/* The pages that a NIC can map over all its chunks. Engines of one process share it, so it lives
+ * for ever. The transport sets the total; the engine keeps the count. */
+struct page_budget {
+    uint64_t total, used;
+};
+
 /* A transport puts this at the start of its own struct for a device, and fills it. */
 struct device {
     char name[NAME_BYTES]; /* Empty if the transport has no named devices. */
@@ -46,12 +54,15 @@ struct device {
     struct blob address;   /* Given to the peers' `route`. */
 
     int event_fd; /* Readable when `take_events` is due. Unused without that function. */
+    int tend_fd;  /* Likewise for `tend`; -1 for none. */
 
     uint64_t max_registration; /* Largest chunk; 0 for no limit. */
     uint64_t max_operation;    /* Largest slice; 0 for no limit. */
     uint32_t alignment;        /* Unless 0, a slice is whole blocks of this size, or within one. */
     uint32_t key_bytes;        /* Of a chunk's key. */
     bool needs_registration;   /* If so, the engine stages local memory that is not registered. */
+    bool needs_gpu;            /* It carries only what has GPU memory at one end, or both. */
+    struct page_budget *pages; /* NULL for no limit. */
 
     uint32_t work_bytes;   /* Largest work. */
     uint32_t window_bytes; /* A rail is given work while it has fewer bytes than this, */
@@ -66,6 +77,14 @@ struct chunk {
     enum ferry_access access;
     int fd;             /* A file that holds these bytes, or -1; open until deregistered. */
     uint64_t fd_offset; /* Where they start in it. */
+    /* Only a device that `needs_registration` is offered GPU memory. The file is then a dma-buf. */
+    const struct gpu *gpu;
+};
+
+/* A transport that `pulls` puts this at the start of every chunk's handle. The engine fills it. */
+struct held_chunk {
+    uint64_t base;
+    uint8_t key[BLOB_BYTES];
 };
 
 /* A copy that crosses no seam on either side. */
@@ -85,6 +104,10 @@ struct work {
     const char
         *fallback; /* Static text, if that is a slower way than usual: why, and the remedy. */
     bool at_fault; /* Set when the rail fails because of this work, so a retry is no use. */
+    bool unfit;    /* Likewise, if the path is sound and another transport may carry the work. */
+    bool harmless; /* It lands in the engine's own scratch, so closing need not stop it. */
+    bool remote_on_gpu;    /* So the peer's CPU cannot touch it. */
+    const struct gpu *gpu; /* That has all of the local memory. */
     enum ferry_op op;
     uint32_t count;
     uint64_t bytes;
@@ -105,10 +128,12 @@ struct rail {
     uint32_t events; /* Level-triggered, as for epoll. */
     bool ready;      /* The initiator has heard from the other end, and takes work. */
     bool moved;      /* There was progress. The engine clears it. */
+    uint64_t due;    /* Unless 0, when to run it in any case. The engine clears it. */
 
     /* Initialised by the engine before `connect`. */
     struct list finished; /* Works whose bytes are visible at their destination. */
     void *owner;
+    struct task *task;
 };
 
 /* What the engine does for transports. Lives as long as their devices. */
@@ -122,6 +147,12 @@ struct transport_host {
 
     /* From within `open`: a device is left out, for the reason just described. */
     void (*skip)(const struct transport_host *host, const char *device);
+
+    /* From any thread: runs `progress` soon. Only while the rail has unfinished works. */
+    void (*wake)(struct rail *rail);
+
+    /* From within a rail's functions: runs `tend` soon. */
+    void (*stir)(const struct transport_host *host, struct device *device);
 
     /*
      * For a target whose CPU carries out requests, from within `progress`. Given the work's op
@@ -139,11 +170,36 @@ enum rail_socket { RAIL_NO_SOCKET, RAIL_TCP_SOCKET, RAIL_UNIX_SOCKET };
 /* From `progress`, beside FERRY_OK (wait for `events`) and failures. */
 enum { RAIL_AGAIN = 1 };
 
+/* When to look again at something that raises no event: at once for a moment after it was last
+ * active, then ever less often. Times are rounded, so that many pollers wake together. */
+static inline uint64_t poll_due(uint64_t now, uint64_t active_at)
+{
+    uint64_t quiet = now > active_at ? now - active_at : 0;
+    if (quiet < 500 * MICROSECOND)
+        return now;
+    uint64_t period = 250 * MICROSECOND;
+    while (period < 100 * MILLISECOND && 8 * period <= quiet)
+        period *= 2;
+    return (now / period + 1) * period;
+}
+
 struct transport {
     uint32_t abi;
     const char *name;
     int rank; /* Lower ranks are preferred; a higher one is used while they all fail. */
     enum rail_socket socket;
+
+    /*
+     * For a transport that cannot fence one peer. Its keys allow only reading, whatever a chunk's
+     * `access`, while slices may land in any chunk that is writable here. Both ends of its rails
+     * are alike, and are posted only reads: the engine has a write's destination fetch it, checks
+     * that what was read was still granted, and proves the path. The socket is the engine's alone,
+     * so `connect` is as without one, and the rail is run by `due` and `wake`, never by `fd`.
+     */
+    bool pulls;
+
+    /* Its rails map what they read. The engine closes them when such memory is withdrawn. */
+    bool imports;
 
     /* Opens up to @p capacity devices that the settings allow, and returns how many: at least
      * one, or a failure that says why there is none. */
@@ -154,9 +210,14 @@ struct transport {
      * rails have been broken, as by a link going down. */
     bool (*take_events)(struct device *device);
 
+    /* Optional, for a device that works only while it is polled. Runs on a worker, one call at a
+     * time, and returns when it is next due, or NEVER. */
+    uint64_t (*tend)(struct device *device);
+
     /* Optional. Gives a handle for slices from this chunk, and a key for the peers' slices. Both
-     * start as zero, and only a handle that is not NULL is deregistered. FERRY_E_UNREACHABLE says
-     * that the device has died, and the region does without it. */
+     * start as zero, and only a handle that is not NULL is deregistered. The region does without
+     * the device after FERRY_E_UNREACHABLE, which says that it has died, and after
+     * FERRY_E_NO_TRANSPORT, which says that it cannot reach this kind of memory. */
     int (*register_chunk)(struct device *device, const struct chunk *chunk, void **handle,
                           uint8_t *key);
     void (*deregister_chunk)(struct device *device, void *handle);

@@ -3,11 +3,6 @@
 #   FERRY_TRANSPORTS=tcp bin/engine_fences 'revoke*'    runs some tests of one suite
 #   FERRY_TEST_SCALE=10                                 waits ten times as long, does a tenth as much
 
-set(engine_transports
-    local
-    tcp
-)
-
 find_package(Threads REQUIRED)
 file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.c)
 add_library(engine_harness STATIC ${harness_sources})
@@ -20,48 +15,34 @@ else()
     target_compile_definitions(engine_harness PUBLIC SANITIZED=0 DEFAULT_SCALE=1)
 endif()
 
-# engine_suite(name [SLOW] [ONLY transport...]) builds name.c and runs it once per transport.
-function(engine_suite name)
-    cmake_parse_arguments(suite "SLOW" "" "ONLY" ${ARGN})
-    if(NOT suite_ONLY)
-        set(suite_ONLY ${engine_transports})
-    endif()
-    add_executable(engine_${name} ${name}.c)
-    target_link_libraries(engine_${name} PRIVATE engine_harness)
-    foreach(transport IN LISTS suite_ONLY)
-        set(labels engine ${transport})
-        if(suite_SLOW)
+# The conformance suites, which every transport passes.
+set(conformance addresses batches channels fences forks hangs lifecycle links notifications refusals
+    regions resources restarts seams settings threads transfers crowds endurance huge)
+set(conformance ${conformance} PARENT_SCOPE)
+
+foreach(suite ${conformance} containers same_host streams moves)
+    add_executable(engine_${suite} ${suite}.c)
+    target_link_libraries(engine_${suite} PRIVATE engine_harness)
+endforeach()
+
+# engine_tests(label [SLOW] SUITES suite... ENVIRONMENT NAME=value...) adds engine.<suite>.<label>.
+function(engine_tests label)
+    cmake_parse_arguments(run "SLOW" "" "SUITES;ENVIRONMENT" ${ARGN})
+    foreach(suite IN LISTS run_SUITES)
+        set(labels engine ${label})
+        if(run_SLOW OR suite MATCHES "^(crowds|endurance|huge|moves)$")
             list(APPEND labels slow)
         endif()
-        add_test(NAME engine.${name}.${transport} COMMAND engine_${name})
+        add_test(NAME engine.${suite}.${label} COMMAND engine_${suite})
         # The output is searched because a killed peer has no exit status to carry a finding.
-        set_tests_properties(engine.${name}.${transport} PROPERTIES
-            ENVIRONMENT FERRY_TRANSPORTS=${transport} LABELS "${labels}" SKIP_RETURN_CODE 77
+        set_tests_properties(engine.${suite}.${label} PROPERTIES
+            ENVIRONMENT "${run_ENVIRONMENT}" LABELS "${labels}" SKIP_RETURN_CODE 77
             FAIL_REGULAR_EXPRESSION "Sanitizer:;runtime error:")
+        if(suite STREQUAL huge)
+            set_tests_properties(engine.huge.${label} PROPERTIES RESOURCE_LOCK gibibytes)
+        endif()
     endforeach()
 endfunction()
 
-engine_suite(addresses)
-engine_suite(batches)
-engine_suite(channels)
-engine_suite(fences)
-engine_suite(forks)
-engine_suite(hangs)
-engine_suite(lifecycle)
-engine_suite(links)
-engine_suite(notifications)
-engine_suite(refusals)
-engine_suite(regions)
-engine_suite(resources)
-engine_suite(restarts)
-engine_suite(seams)
-engine_suite(settings)
-engine_suite(threads)
-engine_suite(transfers)
-engine_suite(containers ONLY local)
-engine_suite(same_host ONLY local)
-engine_suite(streams ONLY tcp)
-engine_suite(crowds SLOW)
-engine_suite(endurance SLOW)
-engine_suite(huge SLOW)
-engine_suite(moves SLOW ONLY tcp)
+engine_tests(local SUITES ${conformance} containers same_host ENVIRONMENT FERRY_TRANSPORTS=local)
+engine_tests(tcp SUITES ${conformance} streams moves ENVIRONMENT FERRY_TRANSPORTS=tcp)

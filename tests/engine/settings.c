@@ -18,11 +18,11 @@ static void the_version_has_three_numbers(void **state)
 
 static void every_status_has_its_own_word(void **state)
 {
-    for (int status = FERRY_E_FORKED; status <= FERRY_PENDING; status++) {
+    for (int status = FERRY_E_REGISTRY; status <= FERRY_PENDING; status++) {
         const char *name = ferry_status_name(status);
         assert_string_not_equal(name, "unknown");
         assert_true(name[0] != '\0' && name[strspn(name, "abcdefghijklmnopqrstuvwxyz_")] == '\0');
-        for (int other = FERRY_E_FORKED; other < status; other++)
+        for (int other = FERRY_E_REGISTRY; other < status; other++)
             assert_string_not_equal(name, ferry_status_name(other));
     }
     assert_string_equal(ferry_status_name(FERRY_E_TIMEOUT), "timeout");
