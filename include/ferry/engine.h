@@ -37,7 +37,7 @@ extern "C" {
 
 /* Limits. Past each of them a call fails at once with FERRY_E_LIMIT. */
 #define FERRY_MAX_NAME 63                 /**< Bytes in the name of a region or channel. */
-#define FERRY_MAX_ADDRESS 271             /**< Bytes in a `host:port`. */
+#define FERRY_MAX_ADDRESS 271             /**< Bytes in a `host:port`, or an engine's name. */
 #define FERRY_MAX_NOTIFICATION (1U << 20) /**< Bytes in a notification. */
 #define FERRY_MAX_ENTRIES (1U << 28)      /**< Entries in a batch. */
 #define FERRY_MAX_REGIONS 65536U          /**< Regions on a channel. */
@@ -121,9 +121,25 @@ struct ferry_engine_options {
     const char *address;
     /** NULL-terminated "option=value" strings. They override the FERRY_* variables. */
     const char *const *settings;
+    /**
+     * The name to publish in the registry (the `registry` setting) until the engine stops: any
+     * text that does not start with `ferry://`. Without a registry it is not used.
+     */
+    const char *name;
+    /**
+     * The `host` or `host:port` that peers should dial, if not the bound one. It is what the
+     * registry and notifications give them. A named engine that binds all interfaces needs it.
+     */
+    const char *advertise;
 };
 
-/** Start an engine: bind its port, open its transports, start its threads. */
+/**
+ * Start an engine: bind its port, open its transports, start its threads, publish its name.
+ *
+ * @retval FERRY_E_REGISTRY  The registry does not answer, or refuses this engine.
+ * @retval FERRY_E_EXISTS    A live engine has the name. If the holder is silent, this call waits
+ *                           up to `registry_ttl` for its record to expire.
+ */
 FERRY_API int ferry_engine_open(const struct ferry_engine_options *options,
                                 struct ferry_engine **out);
 
@@ -298,6 +314,10 @@ struct ferry_peer_options {
  * Name another engine, or this one, as `host:port`. Never blocks: the session opens with the
  * first batch, closes when idle, and opens again as needed. Opening one name twice on a channel
  * gives the same handle, to be closed twice.
+ *
+ * With a registry, each new session looks the name up there, whatever it looks like. A name that
+ * the registry has never had is dialled if it is a `host:port`; otherwise batches end with
+ * FERRY_E_NOT_FOUND. `ferry://host:port` is always an address, and never asks the registry.
  */
 FERRY_API int ferry_peer_open(struct ferry_channel *channel, const char *name,
                               const struct ferry_peer_options *options, struct ferry_peer **out);

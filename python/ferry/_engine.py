@@ -98,7 +98,7 @@ class Channel(Closeable):
         _native.channel_unregister(self._handle, address)
 
     def peer(self, name: str) -> Peer:
-        """Name another engine, or this one, as `host:port`. It connects when it is first used."""
+        """Name an engine by `host:port` or by its name in the registry. It connects when used."""
         return Peer(_native.peer_open(self._handle, name), name)
 
     def sessions(self) -> list[Session]:
@@ -159,6 +159,8 @@ class Engine(Channel):
 
     `address` is `host`, `host:port` or `[v6]:port`; the default is a free port on 127.0.0.1.
     `settings` override the FERRY_* variables, by option: `{"transports": "tcp"}`.
+    `name` is published in the registry, if the `registry` setting gives one. `advertise` is the
+    `host` or `host:port` that peers should dial, if not the bound one.
     """
 
     def __init__(
@@ -166,9 +168,11 @@ class Engine(Channel):
         address: str | None = None,
         *,
         settings: Mapping[str, str | int | float] | None = None,
+        name: str | None = None,
+        advertise: str | None = None,
     ) -> None:
         pairs = tuple(_setting_text(*pair) for pair in (settings or {}).items())
-        self._engine, self._address, self._id = _native.engine_open(address, pairs)
+        self._engine, self._address, self._id = _native.engine_open(address, pairs, name, advertise)
         super().__init__(_native.channel_open(self._engine, None), "")
 
     @property

@@ -66,7 +66,8 @@ static PyObject *engine_open(PyObject *Py_UNUSED(module), PyObject *args)
 {
     struct ferry_engine_options options = FERRY_OPTIONS(ferry_engine_options);
     PyObject *settings = NULL;
-    if (!PyArg_ParseTuple(args, "zO!:Engine", &options.address, &PyTuple_Type, &settings))
+    if (!PyArg_ParseTuple(args, "zO!|zz:Engine", &options.address, &PyTuple_Type, &settings,
+                          &options.name, &options.advertise))
         return NULL;
     const char **strings = setting_strings(settings);
     if (strings == NULL)

@@ -52,6 +52,13 @@ int host_port_parse(const char *text, struct host_port *out)
     return FERRY_OK;
 }
 
+bool host_port_format(const struct host_port *name, char text[ADDRESS_TEXT])
+{
+    bool v6 = strchr(name->host, ':') != NULL;
+    return snprintf(text, ADDRESS_TEXT, "%s%s%s:%u", v6 ? "[" : "", name->host, v6 ? "]" : "",
+                    name->port) < ADDRESS_TEXT;
+}
+
 static struct address address_from(const struct sockaddr *raw, uint16_t port)
 {
     struct address address = {0};

@@ -35,6 +35,9 @@ struct addresses {
 /* Takes `host`, `host:port`, `[v6]`, `[v6]:port` or a bare IPv6 address. */
 int host_port_parse(const char *text, struct host_port *out);
 
+/* The reverse. False if it does not fit. */
+bool host_port_format(const struct host_port *name, char text[ADDRESS_TEXT]);
+
 /* Gives at least one address, IPv4 first. Blocks on the name service unless @p numeric_only. */
 int address_resolve(const struct host_port *name, bool numeric_only, struct addresses *out);
 

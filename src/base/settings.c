@@ -61,6 +61,11 @@ static bool parse_timeout(const char *text, uint64_t *out)
     return parse_duration(text, out) && *out >= MILLISECOND;
 }
 
+static bool parse_lifetime(const char *text, uint64_t *out)
+{
+    return parse_duration(text, out) && *out >= SECOND && *out <= 3600 * SECOND;
+}
+
 static bool parse_threads(const char *text, uint64_t *out)
 {
     return is_auto(text, out) || (parse_count(text, out) && *out > 0 && *out <= MAX_THREADS);
@@ -98,6 +103,7 @@ static const struct kind as_operation = {parse_operation, "a size such as 64KiB,
 static const struct kind as_registration = {parse_registration,
                                             "a size of at least one page, such as 1GiB, or auto"};
 static const struct kind as_timeout = {parse_timeout, "a time of 1ms or more, such as 30s"};
+static const struct kind as_lifetime = {parse_lifetime, "a time from 1s to 60min"};
 static const struct kind as_threads = {parse_threads, "a number from 1 to 64, or auto"};
 static const struct kind as_streams = {parse_streams, "a number from 1 to 16, or auto"};
 
@@ -134,6 +140,14 @@ static const struct row table[] = {
     ROW(traffic_class, "FERRY_TRAFFIC_CLASS", as_byte, "0",
         "RDMA: the traffic class of packets, which on RoCE is four times the DSCP."),
     ROW(service_level, "FERRY_SERVICE_LEVEL", as_service, "0", "RDMA: the service level."),
+    ROW(registry, "FERRY_REGISTRY", as_text, "",
+        "Where engines publish their names: an etcd, redis, http or https URL. Empty for none."),
+    ROW(registry_prefix, "FERRY_REGISTRY_PREFIX", as_text, "ferry/",
+        "What the registry's keys start with. Engines find only those with the same prefix."),
+    ROW(registry_ttl, "FERRY_REGISTRY_TTL", as_lifetime, "10s",
+        "How long the registry keeps the name of an engine that has stopped renewing it."),
+    ROW(registry_ca, "FERRY_REGISTRY_CA", as_text, "",
+        "File of the certificates that vouch for an https registry. Empty uses the system's."),
     ROW(module_path, "FERRY_MODULE_PATH", as_text, "",
         "Folder of transport modules. Empty means the folder ferry beside the library."),
 };
@@ -162,8 +176,12 @@ static int assign(struct settings *settings, const struct row *row, const char *
     if (value == NULL)
         return fail_no_memory();
     if (row->kind->parse == NULL) {
+        if (*value == '\0') {
+            free(value);
+            value = strdup(row->about.fallback);
+        }
         *(char **)field = value;
-        return FERRY_OK;
+        return value == NULL ? fail_no_memory() : FERRY_OK;
     }
     int status = FERRY_OK;
     if (!row->kind->parse(*value == '\0' ? row->about.fallback : value, field))
@@ -241,9 +259,13 @@ int settings_load(struct settings *settings, const char *const *overrides)
 
 void settings_release(struct settings *settings)
 {
-    if (settings->token != NULL)
-        explicit_bzero(settings->token, strlen(settings->token));
-    for (const struct row *row = table; row < table + COUNT_OF(table); row++)
-        if (row->kind->parse == NULL)
-            free(*(char **)(void *)((char *)settings + row->offset));
+    for (const struct row *row = table; row < table + COUNT_OF(table); row++) {
+        if (row->kind->parse != NULL)
+            continue;
+        char *text = *(char **)(void *)((char *)settings + row->offset);
+        /* The token is a secret, and so may be the registry's URL. */
+        if (text != NULL)
+            explicit_bzero(text, strlen(text));
+        free(text);
+    }
 }

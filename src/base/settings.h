@@ -15,6 +15,8 @@ struct settings {
     char *token;
     char *module_path;
     char *topology;
+    char *registry, *registry_prefix, *registry_ca;
+    uint64_t registry_ttl;
     uint64_t max_registration; /* 0: the device's own limit. */
     uint64_t max_operation;    /* Likewise. */
     uint64_t timeout;

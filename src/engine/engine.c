@@ -27,7 +27,26 @@ struct loop *engine_next_worker(struct ferry_engine *engine, const struct adapte
     return engine->workers[__builtin_ctzll(near)];
 }
 
-static int start(struct ferry_engine *engine, const char *address)
+static int advertise(struct ferry_engine *engine, const char *wanted)
+{
+    struct host_port bound;
+    struct host_port chosen;
+    int status = FERRY_OK;
+    if (wanted == NULL || *wanted == '\0')
+        wanted = engine->address;
+    if ((status = host_port_parse(engine->address, &bound)) != FERRY_OK ||
+        (status = host_port_parse(wanted, &chosen)) != FERRY_OK)
+        return status;
+    if (chosen.port == 0)
+        chosen.port = bound.port;
+    if (!host_port_format(&chosen, engine->advertised))
+        return fail(FERRY_E_LIMIT,
+                    "with its port, the address \"%.40s...\" is longer than %d bytes", wanted,
+                    FERRY_MAX_ADDRESS);
+    return FERRY_OK;
+}
+
+static int start(struct ferry_engine *engine, const struct ferry_engine_options *options)
 {
     int status = adapters_open(engine);
     if (status == FERRY_OK)
@@ -41,7 +60,9 @@ static int start(struct ferry_engine *engine, const char *address)
     if (status == FERRY_OK)
         status = ferry_channel_open(engine, "", &engine->default_channel);
     if (status == FERRY_OK)
-        status = listeners_open(engine, address == NULL ? "127.0.0.1" : address);
+        status = listeners_open(engine, options->address == NULL ? "127.0.0.1" : options->address);
+    if (status == FERRY_OK)
+        status = advertise(engine, options->advertise);
     return status;
 }
 
@@ -73,7 +94,7 @@ int ferry_engine_open(const struct ferry_engine_options *options, struct ferry_e
     list_init(&engine->unattached_rails);
 
     struct error error = {0};
-    error_keep(&error, start(engine, chosen.address));
+    error_keep(&error, start(engine, &chosen));
     if (error.status != FERRY_OK) {
         ferry_engine_close(engine);
         return fail(error.status, "%s", error.message);

@@ -54,7 +54,7 @@ struct ferry_engine {
     unsigned generation;
     struct settings settings;
     struct transport_host host;
-    char address[ADDRESS_TEXT];
+    char address[ADDRESS_TEXT], advertised[ADDRESS_TEXT];
     struct adapter adapters[MAX_DEVICES]; /* The preferred first. */
     uint32_t key_bytes[MAX_DEVICES];
     size_t adapter_count;

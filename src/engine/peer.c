@@ -39,6 +39,11 @@ static struct ferry_peer *find_or_add(struct ferry_channel *channel, const char 
     return peer;
 }
 
+static const char *after_scheme(const char *name)
+{
+    return strncmp(name, "ferry://", 8) == 0 ? name + 8 : name;
+}
+
 int ferry_peer_open(struct ferry_channel *channel, const char *name,
                     const struct ferry_peer_options *options, struct ferry_peer **out)
 {
@@ -49,7 +54,7 @@ int ferry_peer_open(struct ferry_channel *channel, const char *name,
     int status = FERRY_OK;
     if ((status = channel_check(channel)) != FERRY_OK ||
         (status = options_read(&chosen, sizeof(chosen), options)) != FERRY_OK ||
-        (status = host_port_parse(name, &address)) != FERRY_OK)
+        (status = host_port_parse(after_scheme(name), &address)) != FERRY_OK)
         return status;
     if (address.port == 0)
         return fail(FERRY_E_ADDRESS, "the peer \"%s\" has no port; write host:port or [IPv6]:port",

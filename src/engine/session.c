@@ -206,7 +206,7 @@ int session_open(struct ferry_peer *peer)
     hello->serial = ++engine->next_serial;
     memcpy(hello->channel, peer->channel->name, sizeof(hello->channel));
     memcpy(hello->dialled, peer->name, sizeof(hello->dialled));
-    memcpy(hello->address, engine->address, sizeof(hello->address));
+    memcpy(hello->address, engine->advertised, sizeof(hello->address));
 
     list_append(&peer->sessions, &session->link);
     peer->current = session;
