@@ -1,0 +1,15 @@
+if(NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
+    return()
+endif()
+ferry_module(ub device.c jetty.c library.c rail.c segment.c ub.c)
+target_link_libraries(ferry_ub PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+find_path(FERRY_URMA_HEADERS urma_api.h PATH_SUFFIXES ub/umdk/urma
+          DOC "UMDK's headers, against which the ub module's own declarations are checked")
+if(FERRY_URMA_HEADERS)
+    add_library(ferry_ub_check OBJECT vendor_check.c)
+    target_include_directories(ferry_ub_check SYSTEM PRIVATE ${FERRY_URMA_HEADERS})
+    target_link_libraries(ferry_ub_check PRIVATE ferry_util)
+    target_compile_options(ferry_ub_check PRIVATE -O2 -fno-sanitize=all)
+    add_dependencies(ferry_ub ferry_ub_check)
+endif()
