@@ -7,7 +7,7 @@ find_package(Threads REQUIRED)
 file(GLOB harness_sources CONFIGURE_DEPENDS harness/*.c)
 add_library(engine_harness STATIC ${harness_sources})
 target_link_libraries(engine_harness PUBLIC ferry PkgConfig::CMOCKA Threads::Threads
-                      ${CMAKE_DL_LIBS})
+                      ${CMAKE_DL_LIBS} PRIVATE ferry_cuda_driver)
 target_compile_options(engine_harness PUBLIC -Wno-unused-parameter)
 if(FERRY_SANITIZE)
     target_compile_definitions(engine_harness PUBLIC SANITIZED=1 DEFAULT_SCALE=4)

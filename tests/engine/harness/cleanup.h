@@ -3,7 +3,13 @@
 #define HARNESS_CLEANUP_H
 
 /** Stages run in this order, so that nothing is released while an earlier kind still uses it. */
-enum cleanup_stage { CLEANUP_ENGINES, CLEANUP_PROCESSES, CLEANUP_RESOURCES, CLEANUP_STAGES };
+enum cleanup_stage {
+    CLEANUP_FAULTS,
+    CLEANUP_ENGINES,
+    CLEANUP_PROCESSES,
+    CLEANUP_RESOURCES,
+    CLEANUP_STAGES
+};
 
 void cleanup_add(enum cleanup_stage stage, void (*release)(void *), void *object);
 /** The test releases @p object itself. */

@@ -1,14 +1,18 @@
 #include "memory.h"
 
 #include "cleanup.h"
+#include "gpu.h"
 
 #include <endian.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 /* Checking gigabytes under a sanitizer would take minutes and test only this file. */
 #define UNINSTRUMENTED __attribute__((no_sanitize("address", "thread", "undefined")))
+
+enum { BOUNCE_BYTES = 128 * 1024 };
 
 typedef uint64_t unaligned_word __attribute__((aligned(1), may_alias));
 
@@ -27,7 +31,7 @@ UNINSTRUMENTED static inline uint8_t byte_at(uint64_t position)
     return (uint8_t)(word_at(position) >> (position % 8 * 8));
 }
 
-UNINSTRUMENTED void pattern_fill(void *memory, uint64_t length, uint64_t pattern)
+UNINSTRUMENTED static void host_fill(void *memory, uint64_t length, uint64_t pattern)
 {
     uint8_t *bytes = memory;
     uint64_t done = 0;
@@ -39,7 +43,7 @@ UNINSTRUMENTED void pattern_fill(void *memory, uint64_t length, uint64_t pattern
         bytes[done] = byte_at(pattern + done);
 }
 
-UNINSTRUMENTED uint64_t pattern_match(const void *memory, uint64_t length, uint64_t pattern)
+UNINSTRUMENTED static uint64_t host_match(const void *memory, uint64_t length, uint64_t pattern)
 {
     const uint8_t *bytes = memory;
     uint64_t done = 0;
@@ -52,6 +56,35 @@ UNINSTRUMENTED uint64_t pattern_match(const void *memory, uint64_t length, uint6
     while (done < length && bytes[done] == byte_at(pattern + done))
         done++;
     return done;
+}
+
+void pattern_fill(void *memory, uint64_t length, uint64_t pattern)
+{
+    if (!gpu_holds(memory)) {
+        host_fill(memory, length, pattern);
+        return;
+    }
+    uint8_t bounce[BOUNCE_BYTES];
+    for (uint64_t done = 0; done < length; done += sizeof(bounce)) {
+        uint64_t piece = MIN(length - done, sizeof(bounce));
+        host_fill(bounce, piece, pattern + done);
+        gpu_copy((uint8_t *)memory + done, bounce, piece);
+    }
+}
+
+uint64_t pattern_match(const void *memory, uint64_t length, uint64_t pattern)
+{
+    if (!gpu_holds(memory))
+        return host_match(memory, length, pattern);
+    uint8_t bounce[BOUNCE_BYTES];
+    for (uint64_t done = 0; done < length; done += sizeof(bounce)) {
+        uint64_t piece = MIN(length - done, sizeof(bounce));
+        gpu_copy(bounce, (const uint8_t *)memory + done, piece);
+        uint64_t matching = host_match(bounce, piece, pattern + done);
+        if (matching < piece)
+            return done + matching;
+    }
+    return length;
 }
 
 void check_match(const char *file, int line, uint64_t matching, uint64_t length)
@@ -90,9 +123,15 @@ void *memory_zeroed(uint64_t length, uint64_t hint)
     return base;
 }
 
+void *memory_placed(uint64_t length, uint64_t hint)
+{
+    int gpu = gpu_placement();
+    return gpu == ON_HOST ? memory_zeroed(length, hint) : gpu_allocate(gpu, length);
+}
+
 uint8_t *memory_private(uint64_t length, uint64_t pattern)
 {
-    uint8_t *memory = memory_zeroed(length, 0);
+    uint8_t *memory = memory_placed(length, 0);
     pattern_fill(memory, length, pattern);
     return memory;
 }
@@ -105,8 +144,12 @@ static void free_shared(void *memory)
 uint8_t *memory_shared(uint64_t length, uint64_t pattern)
 {
     void *memory = NULL;
-    expect_ok(ferry_alloc(length, &memory));
-    cleanup_add(CLEANUP_RESOURCES, free_shared, memory);
+    if (gpu_placement() == ON_HOST) {
+        expect_ok(ferry_alloc(length, &memory));
+        cleanup_add(CLEANUP_RESOURCES, free_shared, memory);
+    } else {
+        memory = gpu_map(gpu_placement(), length, true);
+    }
     pattern_fill(memory, length, pattern);
     return memory;
 }

@@ -23,9 +23,11 @@ void check_match(const char *file, int line, uint64_t matching, uint64_t length)
 uint64_t page_size(void);
 /** Zeroed pages that last until the test ends, placed at @p hint if that is free. */
 void *memory_zeroed(uint64_t length, uint64_t hint);
-/** Pages that hold @p pattern and last until the test ends. */
+/** The same, or memory on the GPU that gpu.h says. */
+void *memory_placed(uint64_t length, uint64_t hint);
+/** memory_placed() that holds @p pattern. */
 uint8_t *memory_private(uint64_t length, uint64_t pattern);
-/** The same from ferry_alloc(). */
+/** The same from ferry_alloc(), or on a GPU from its virtual-memory API. */
 uint8_t *memory_shared(uint64_t length, uint64_t pattern);
 /** Map a page where the test unmapped one, before anything else moves in. */
 void memory_mend(void *page);

@@ -2,6 +2,7 @@
 
 #include "cleanup.h"
 #include "engines.h"
+#include "gpu.h"
 #include "network.h"
 
 #include <errno.h>
@@ -75,6 +76,7 @@ int process_serve(void)
     struct process_options options;
     if (recv(STDIN_FILENO, &options, sizeof(options), 0) != sizeof(options))
         return EXIT_FAILURE;
+    gpu_become_peer();
     struct greeting greeting = {0};
     if (!confine(&options)) {
         send_message(STDIN_FILENO, false, &greeting, sizeof(greeting));

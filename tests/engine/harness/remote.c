@@ -38,7 +38,7 @@ static int serve_private(struct ferry_engine *engine, void *arguments)
     struct request *request = arguments;
     uint64_t hint = next + request->length <= LAST_ADDRESS ? next : 0;
     next += (request->length / MIB + 2) * MIB;
-    void *memory = memory_zeroed(request->length, hint);
+    void *memory = memory_placed(request->length, hint);
     memory_allow_races(memory, request->length);
     pattern_fill(memory, request->length, request->value);
     request->address = address_of(memory);

@@ -1,10 +1,11 @@
 #include "suite.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <signal.h>
 #include <sys/resource.h>
 
-enum { EXIT_SKIPPED = 77 };
+enum { EXIT_SKIPPED = 77, MOST_TESTS = 256 };
 
 /* cmocka would catch these on any thread and lose the crash site, or a sanitizer's report. */
 static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
@@ -34,6 +35,34 @@ static void allow_many_descriptors(void)
     }
 }
 
+static bool is_left_out(const char *name)
+{
+    const char *list = getenv("FERRY_TEST_WITHOUT");
+    while (list != NULL && *list != '\0') {
+        char pattern[128];
+        size_t length = strcspn(list, ",");
+        snprintf(pattern, sizeof(pattern), "%.*s", (int)length, list);
+        if (fnmatch(pattern, name, 0) == 0)
+            return true;
+        list += length + (list[length] == ',');
+    }
+    return false;
+}
+
+static int run_chosen(const struct CMUnitTest *tests, size_t count)
+{
+    struct CMUnitTest kept[MOST_TESTS];
+    size_t kept_count = 0;
+    require(count <= COUNT(kept));
+    for (size_t i = 0; i < count; i++) {
+        if (is_left_out(tests[i].name))
+            print_message("left out: %s\n", tests[i].name);
+        else
+            kept[kept_count++] = tests[i];
+    }
+    return _cmocka_run_group_tests(program_invocation_short_name, kept, kept_count, NULL, NULL);
+}
+
 int suite_main(int argc, char **argv, const struct CMUnitTest *tests, size_t count)
 {
     if (argc > 1 && strcmp(argv[1], PEER_ARGUMENT) == 0)
@@ -49,7 +78,7 @@ int suite_main(int argc, char **argv, const struct CMUnitTest *tests, size_t cou
     for (size_t i = 0; i < COUNT(crash_signals); i++)
         sigaction(crash_signals[i], NULL, &crash_actions[i]);
 
-    if (_cmocka_run_group_tests(program_invocation_short_name, tests, count, NULL, NULL) != 0)
+    if (run_chosen(tests, count) != 0)
         return EXIT_FAILURE;
     return any_test_skipped() ? EXIT_SKIPPED : EXIT_SUCCESS;
 }

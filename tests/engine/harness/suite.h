@@ -3,6 +3,7 @@
 #define HARNESS_SUITE_H
 
 #include "cleanup.h"
+#include "gpu.h"
 #include "network.h"
 #include "pair.h"
 #include "usage.h"
@@ -16,7 +17,10 @@
 
 void test_run(void **state);
 int test_tear_down(void **state);
-/** Run the tests, or those that match the pattern in argv[1], or serve as a peer process. */
+/**
+ * Run the tests, or those that match the pattern in argv[1], or serve as a peer process. Those that
+ * match a pattern in FERRY_TEST_WITHOUT, which has commas between them, are left out.
+ */
 int suite_main(int argc, char **argv, const struct CMUnitTest *tests, size_t count);
 
 #define TEST(function)                                                                             \

@@ -1,0 +1,43 @@
+# The real cuda module over a double of NVIDIA's driver.
+#
+#   LD_LIBRARY_PATH=fake-cuda bin/ferry doctor     runs any program on two simulated GPUs
+
+find_path(FERRY_CUDA_INCLUDE cuda.h HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda
+          PATH_SUFFIXES include)
+if(NOT FERRY_CUDA_INCLUDE)
+    add_test(NAME gpu.needs_cuda_h COMMAND sh -c "echo cuda.h is absent; exit 77")
+    set_tests_properties(gpu.needs_cuda_h PROPERTIES SKIP_RETURN_CODE 77)
+    return()
+endif()
+
+# In a folder of its own, so that only a test that asks for it finds it.
+find_package(Threads REQUIRED)
+file(GLOB fake_sources CONFIGURE_DEPENDS fake/*.c)
+add_library(fake_cuda SHARED ${fake_sources})
+set_target_properties(fake_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1 C_VISIBILITY_PRESET default
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fake-cuda)
+target_include_directories(fake_cuda SYSTEM PUBLIC ${FERRY_CUDA_INCLUDE})
+target_include_directories(fake_cuda INTERFACE fake)
+target_compile_options(fake_cuda PRIVATE -Wno-unused-parameter)
+target_link_libraries(fake_cuda PRIVATE Threads::Threads)
+target_link_options(fake_cuda PRIVATE LINKER:-z,nodelete
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/fake/exports.map)
+set(on_the_double LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/fake-cuda)
+
+add_library(gpu_rig STATIC rig.c)
+target_include_directories(gpu_rig PUBLIC . ../engine)
+target_link_libraries(gpu_rig PUBLIC engine_harness fake_cuda)
+
+# gpu_test(suite label NAME=value...) adds gpu.<suite>.<label>.
+function(gpu_test suite label)
+    if(NOT TARGET gpu_${suite})
+        add_executable(gpu_${suite} ${suite}.c)
+        target_link_libraries(gpu_${suite} PRIVATE gpu_rig)
+    endif()
+    add_test(NAME gpu.${suite}.${label} COMMAND gpu_${suite})
+    set_tests_properties(gpu.${suite}.${label} PROPERTIES
+        ENVIRONMENT "${on_the_double};${ARGN}" LABELS gpu SKIP_RETURN_CODE 77
+        FAIL_REGULAR_EXPRESSION "Sanitizer:;runtime error:;CUDA misuse:")
+endfunction()
+
+gpu_test(strictness double)
