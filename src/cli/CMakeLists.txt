@@ -1,9 +1,9 @@
 find_package(Threads REQUIRED)
 
 # What the subcommands share. The benchmark's C program links it too.
-add_library(ferry_cli_support STATIC child.c fail.c flags.c json.c latency.c limit.c pattern.c
-            pool.c progress.c report.c target.c trial.c)
-target_link_libraries(ferry_cli_support PUBLIC ferry ferry_util Threads::Threads)
+add_library(ferry_cli_support STATIC child.c fail.c flags.c gpu.c json.c latency.c limit.c
+            pattern.c pool.c progress.c report.c target.c trial.c)
+target_link_libraries(ferry_cli_support PUBLIC ferry ferry_cuda_driver ferry_util Threads::Threads)
 
 add_executable(ferry_cli main.c bench.c demo.c serve.c topo.c doctor.c doctor_devices.c
                doctor_host.c doctor_peer.c devices.c findings.c probe.c)

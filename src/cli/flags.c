@@ -21,6 +21,7 @@ static const struct {
     const char *example;
     bool (*parse)(const char *text, uint64_t *out);
 } kinds[] = {
+    [FLAG_INDEX] = {"N", "a whole number", parse_count},
     [FLAG_COUNT] = {"N", "a whole number above zero", parse_count},
     [FLAG_SIZE] = {"SIZE", "a size above zero, such as 4096, 32KiB or 1.5GB", parse_size},
     [FLAG_DURATION] = {"TIME", "a time above zero, such as 2s or 250ms", parse_duration},
@@ -141,7 +142,7 @@ static int parse_value(const struct flag *flag, const char *text, uint64_t *out)
         return fail_usage("--%s takes %s, not '%s'", flag->name, joined_choices(flag, " or ").text,
                           text);
     }
-    if (!kinds[flag->kind].parse(text, out) || *out == 0)
+    if (!kinds[flag->kind].parse(text, out) || (*out == 0 && flag->kind != FLAG_INDEX))
         return fail_usage("--%s takes %s, not '%s'", flag->name, kinds[flag->kind].example, text);
     if (flag->most != 0 && *out > flag->most)
         return fail_usage("--%s takes at most %" PRIu64 ", not '%s'", flag->name, flag->most, text);
@@ -283,6 +284,11 @@ int flags_open_engine(const struct arguments *arguments, const char *address,
     int status = FERRY_OK;
     int code = flags_try_engine(arguments, address, &status, out);
     return code != 0 ? code : fail_on(status);
+}
+
+void flags_override(struct arguments *arguments, const char *option, const char *value)
+{
+    *find_setting(arguments, dashed(option, strlen(option)).text) = value;
 }
 
 const char *flags_setting(const struct arguments *arguments, const char *option)

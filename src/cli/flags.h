@@ -12,6 +12,7 @@
 
 enum flag_kind {
     FLAG_SWITCH,   /* Takes no value; stores 1. */
+    FLAG_INDEX,    /* From zero. */
     FLAG_COUNT,    /* These three are above zero. */
     FLAG_SIZE,     /* In bytes. */
     FLAG_DURATION, /* In nanoseconds. */
@@ -57,6 +58,9 @@ int flags_try_engine(const struct arguments *arguments, const char *address, int
 
 /* What the flag or else the variable says for a setting, such as "devices"; "" if neither does. */
 const char *flags_setting(const struct arguments *arguments, const char *option);
+
+/* Give a setting a value, which must outlive the arguments, as its flag would. */
+void flags_override(struct arguments *arguments, const char *option, const char *value);
 
 /* Print the settings table as Markdown. */
 void flags_print_settings(void);

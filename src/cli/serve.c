@@ -34,13 +34,13 @@ static void print_text(const char *address, const struct pool *pool)
 static int run(char **words)
 {
     uint64_t size = 0;
-    uint64_t memory = 0;
+    struct pool_choice memory = {0};
     uint64_t json = 0;
     const struct flag flags[] = {
         {"size", FLAG_SIZE, "256MiB",
          "Bytes in each of the two regions: one that peers read and one that they write.",
          .value = &size},
-        pool_flag(&memory),
+        POOL_FLAGS(&memory),
         {"json", FLAG_SWITCH, NULL, "Print the address as a line of JSON.", .value = &json},
         {0},
     };
@@ -56,9 +56,11 @@ static int run(char **words)
 
     struct ferry_engine *engine = NULL;
     struct target target = {0};
-    int code = flags_open_engine(&arguments, arguments.operand, &engine);
+    int code = pool_choose(&memory);
     if (code == 0)
-        code = target_open(&target, engine, memory, size);
+        code = flags_open_engine(&arguments, arguments.operand, &engine);
+    if (code == 0)
+        code = target_open(&target, engine, memory.kind, size);
     if (code == 0) {
         (json ? print_json : print_text)(ferry_engine_address(engine), &target.source);
         int received;

@@ -7,6 +7,15 @@
 
 #define SOURCE_NAME "ferry-serve.source"
 #define SINK_NAME "ferry-serve.sink"
+#define GPU_MARK_NAME "ferry-serve.gpu"
+
+/* A peer cannot see where a region is, so one more says that the two are on a GPU. */
+static int mark_gpu(struct ferry_engine *engine)
+{
+    static unsigned char byte;
+    struct pool mark = {.base = &byte, .length = 1};
+    return pool_register(&mark, engine, GPU_MARK_NAME, FERRY_READ_ONLY);
+}
 
 int target_open(struct target *target, struct ferry_engine *engine, uint64_t kind, uint64_t length)
 {
@@ -17,9 +26,13 @@ int target_open(struct target *target, struct ferry_engine *engine, uint64_t kin
         code = pool_open(&target->sink, kind, length);
     if (code != 0)
         return code;
-    pattern_fill(target->source.base, length, TARGET_SEED, 0);
-    memset(target->sink.base, 0, length); /* Keeps page faults out of the measurement. */
-    code = pool_register(&target->source, engine, SOURCE_NAME, FERRY_READ_ONLY);
+    pattern_fill(target->source.view, length, TARGET_SEED, 0);
+    memset(target->sink.view, 0, length); /* Keeps page faults out of the measurement. */
+    code = pool_store(&target->source, 0, length);
+    if (code == 0 && kind == POOL_GPU)
+        code = mark_gpu(engine);
+    if (code == 0)
+        code = pool_register(&target->source, engine, SOURCE_NAME, FERRY_READ_ONLY);
     return code != 0 ? code : pool_register(&target->sink, engine, SINK_NAME, FERRY_READ_WRITE);
 }
 
@@ -46,7 +59,9 @@ bool target_recognise(struct ferry_peer *peer, const struct ferry_peer_info *inf
     const struct ferry_region_info *sink = find_region(info, SINK_NAME);
     if (source == NULL || sink == NULL || source->length != sink->length)
         return false;
-    *out = (struct remote_target){peer, info->id, source->address, sink->address, sink->length};
+    *out = (struct remote_target){
+        peer,          info->id,     source->address,
+        sink->address, sink->length, find_region(info, GPU_MARK_NAME) != NULL};
     return true;
 }
 

@@ -25,6 +25,7 @@ struct remote_target {
     uint64_t source;
     uint64_t sink;
     uint64_t length;
+    bool on_gpu;
 };
 
 /* Fails if the engine at `address` is not a target. */

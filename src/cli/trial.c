@@ -66,15 +66,23 @@ static int move_layouts(struct job *job, uint64_t count)
     return 0;
 }
 
+static unsigned char *view_of(const struct pool *pool, const struct ferry_entry *entry)
+{
+    return pool->view + ((unsigned char *)entry->local - pool->base);
+}
+
 /* Give the local pages what a write must deliver, or else bytes that a read must replace. */
-static void fill_pages(const struct job *job)
+static int fill_pages(const struct job *job)
 {
     const struct run *run = job->run;
+    const struct pool *pool = run->trial->pool;
     for (uint64_t i = 0; i < run->layouts * run->trial->batch; i++) {
         const struct ferry_entry *entry = &job->entries[i];
-        pattern_fill(entry->local, entry->length, entry->op == FERRY_WRITE ? run->seed : ~run->seed,
+        pattern_fill(view_of(pool, entry), entry->length,
+                     entry->op == FERRY_WRITE ? run->seed : ~run->seed,
                      entry->remote - run->remote_base);
     }
+    return pool_store(pool, 0, pool->length);
 }
 
 /* Lay out the job's pages, and move them once to open the rails and fault in the mappings. */
@@ -96,8 +104,7 @@ static int prepare(struct job *job, uint64_t index)
         };
     int code = move_layouts(job, run->layouts);
     /* After the warm-up, so that only the timed batches can pass the check. */
-    fill_pages(job);
-    return code;
+    return code != 0 ? code : fill_pages(job);
 }
 
 static void *run_job(void *argument)
@@ -150,17 +157,22 @@ static int check(struct job *job, uint64_t *checked_bytes)
     const struct run *run = job->run;
     const struct trial *trial = run->trial;
     uint64_t used = job->latency.count < run->layouts ? job->latency.count : run->layouts;
+    int code = 0;
     if (trial->op == FERRY_WRITE) {
         for (uint64_t i = 0; i < run->layouts * trial->batch; i++)
             job->entries[i].op = FERRY_READ;
-        fill_pages(job);
-        int code = move_layouts(job, used);
-        if (code != 0)
-            return code;
+        code = fill_pages(job);
+        if (code == 0)
+            code = move_layouts(job, used);
     }
+    if (code == 0)
+        code = pool_load(trial->pool, 0, trial->pool->length);
+    if (code != 0)
+        return code;
     for (uint64_t i = 0; i < used * trial->batch; i++) {
         uint64_t offset = job->entries[i].remote - run->remote_base;
-        uint64_t good = pattern_mismatch(job->entries[i].local, trial->size, run->seed, offset);
+        uint64_t good = pattern_mismatch(view_of(trial->pool, &job->entries[i]), trial->size,
+                                         run->seed, offset);
         if (good < trial->size)
             return fail("wrong bytes at offset %" PRIu64 " of the peer's region %s", offset + good,
                         trial->op == FERRY_READ
