@@ -1,7 +1,7 @@
 from collections.abc import Callable
 from typing import NewType, SupportsIndex, TypeAlias
 
-from ._types import Buffer, Integers, LocalColumn, Memory
+from ._types import Buffer, Integers, LocalColumn, Memory, Stream
 
 _Engine = NewType("_Engine", object)
 _Channel = NewType("_Channel", object)
@@ -52,6 +52,7 @@ def transfer_one(
     notify: Buffer | None,
     priority: int,
     peer_id: int | None,
+    stream: Stream | None,
     op: int,
     local: Memory,
     remote: SupportsIndex,
@@ -64,6 +65,7 @@ def transfer(
     notify: Buffer | None,
     priority: int,
     peer_id: int | None,
+    stream: Stream | None,
     op: int | Integers,
     local: LocalColumn,
     remote: Integers,
@@ -78,12 +80,14 @@ def submit(
     notify: Buffer | None,
     priority: int,
     peer_id: int | None,
+    stream: Stream | None,
     op: int | Integers,
     local: LocalColumn,
     remote: Integers,
     length: SupportsIndex | Integers | None,
     local_base: Memory | None,
     remote_base: SupportsIndex,
+    block_stream: bool,
     /,
 ) -> _Batch: ...
 def batch_wait(batch: _Batch, timeout: _Seconds, /) -> bool: ...

@@ -18,6 +18,7 @@ from ._types import (
     PeerInfo,
     Priority,
     RemoteRegion,
+    Stream,
 )
 
 # Looking up a member of an enumeration is slow enough to show in a small transfer.
@@ -35,6 +36,8 @@ class Peer(Closeable):
     notify    Bytes for the peer to `receive`, once, after every entry has succeeded.
     priority  A `Priority`.
     peer_id   Fail with `StaleError`, moving nothing, if the peer's engine id is another.
+    stream    Start after the work now queued on this CUDA stream; -1 for none. By default a batch
+              starts when its GPU tensors are ready.
 
     When a blocking call returns or raises, Ctrl-C included, it touches local memory no more.
     """
@@ -58,10 +61,11 @@ class Peer(Closeable):
         notify: Buffer | None = None,
         priority: Priority = Priority.NORMAL,
         peer_id: int | None = None,
+        stream: Stream | None = None,
     ) -> None:
         """Fill `local`, or its first `length` bytes, from the peer's address `remote`."""
         _native.transfer_one(
-            self._handle, timeout, notify, priority, peer_id, _READ, local, remote, length
+            self._handle, timeout, notify, priority, peer_id, stream, _READ, local, remote, length
         )
 
     def write(
@@ -74,10 +78,11 @@ class Peer(Closeable):
         notify: Buffer | None = None,
         priority: Priority = Priority.NORMAL,
         peer_id: int | None = None,
+        stream: Stream | None = None,
     ) -> None:
         """Copy `local`, or its first `length` bytes, to the peer's address `remote`."""
         _native.transfer_one(
-            self._handle, timeout, notify, priority, peer_id, _WRITE, local, remote, length
+            self._handle, timeout, notify, priority, peer_id, stream, _WRITE, local, remote, length
         )
 
     def transfer(
@@ -93,6 +98,7 @@ class Peer(Closeable):
         notify: Buffer | None = None,
         priority: Priority = Priority.NORMAL,
         peer_id: int | None = None,
+        stream: Stream | None = None,
     ) -> None:
         """Run a batch of copies, in no order, and wait for it.
 
@@ -104,7 +110,7 @@ class Peer(Closeable):
         An entry that the peer refuses fails alone; the exception's `results` tell which.
         """
         _native.transfer(
-            self._handle, timeout, notify, priority, peer_id,
+            self._handle, timeout, notify, priority, peer_id, stream,
             op, local, remote, length, local_base, remote_base,
         )  # fmt: skip
 
@@ -121,11 +127,17 @@ class Peer(Closeable):
         notify: Buffer | None = None,
         priority: Priority = Priority.NORMAL,
         peer_id: int | None = None,
+        stream: Stream | None = None,
+        block_stream: bool = False,
     ) -> Batch:
-        """Start what `transfer` would run, and return without waiting for the peer."""
+        """Start what `transfer` would run, and return without waiting for the peer.
+
+        With `block_stream`, work that is queued on `stream` later waits until the batch has ended,
+        however it ends.
+        """
         handle = _native.submit(
-            self._handle, timeout, notify, priority, peer_id,
-            op, local, remote, length, local_base, remote_base,
+            self._handle, timeout, notify, priority, peer_id, stream,
+            op, local, remote, length, local_base, remote_base, block_stream,
         )  # fmt: skip
         return Batch(handle)
 

@@ -1,7 +1,7 @@
 """Enumerations, records and argument types. Records may gain fields, so they are not tuples."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Protocol, Self, SupportsIndex, TypeAlias
@@ -19,7 +19,21 @@ class Tensor(Protocol):
     def __dlpack_device__(self) -> tuple[Any, Any]: ...
 
 
-Memory: TypeAlias = Buffer | Tensor | SupportsIndex
+class CudaArray(Protocol):
+    """An array on a GPU that has no DLPack."""
+
+    @property
+    def __cuda_array_interface__(self) -> Mapping[str, Any]: ...
+
+
+class CudaStream(Protocol):
+    """A stream of any library that follows NVIDIA's protocol, as PyTorch's do."""
+
+    def __cuda_stream__(self) -> tuple[int, int]: ...
+
+
+Memory: TypeAlias = Buffer | Tensor | CudaArray | SupportsIndex
+Stream: TypeAlias = CudaStream | SupportsIndex
 Integers: TypeAlias = Sequence[SupportsIndex] | Buffer | Tensor
 LocalColumn: TypeAlias = Sequence[Memory] | Buffer | Tensor
 

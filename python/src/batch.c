@@ -5,8 +5,10 @@
 #define QUEUE_HANDLE "queue"
 #define TAGS_PER_TAKE 256
 
-/* Every call that starts a batch takes these, and then those of enum plan_argument. */
+/* Every call that starts a batch takes these, and then those of enum plan_argument. Only
+ * `submit` has one more, at the end. */
 enum { ARG_PEER, ARG_TIMEOUT, ARG_NOTIFY, ARG_PRIORITY, ARG_PEER_ID, ARG_PLAN };
+enum { ARG_BLOCK_STREAM = ARG_PLAN + PLAN_ARGUMENTS, SUBMIT_ARGUMENTS };
 
 struct request {
     struct peer *peer;
@@ -35,13 +37,18 @@ static int parse_priority(PyObject *object, int32_t *out)
 }
 
 /* On success the caller releases request->notification. */
-static int request_open(PyObject *const *args, struct request *request)
+static int request_open(PyObject *const *args, const struct ordering *ordering,
+                        struct request *request)
 {
     *request = (struct request){
         .peer = handle_pointer(args[ARG_PEER], PEER_HANDLE),
         .options = FERRY_OPTIONS(ferry_batch_options, .flags = FERRY_BORROW_ENTRIES),
     };
     struct ferry_batch_options *options = &request->options;
+    if (ordering->stream != NO_STREAM) {
+        options->flags |= FERRY_AFTER_STREAM;
+        options->stream = pointer_at((uint64_t)ordering->stream);
+    }
     if (request->peer == NULL || parse_deadline(args[ARG_TIMEOUT], &options->timeout_ns) < 0 ||
         parse_priority(args[ARG_PRIORITY], &options->priority) < 0)
         return -1;
@@ -63,10 +70,11 @@ static int wait_for_batch(void *batch, uint64_t timeout_ns)
 }
 
 /* Returns only when the memory is quiet, even if a signal handler raises. */
-static PyObject *run_to_end(PyObject *const *args, const struct ferry_entry *entries, size_t count)
+static PyObject *run_to_end(PyObject *const *args, const struct ordering *ordering,
+                            const struct ferry_entry *entries, size_t count)
 {
     struct request request;
-    if (request_open(args, &request) < 0)
+    if (request_open(args, ordering, &request) < 0)
         return NULL;
     request.options.flags |= FERRY_WILL_WAIT;
 
@@ -97,11 +105,12 @@ static PyObject *run_to_end(PyObject *const *args, const struct ferry_entry *ent
 static PyObject *transfer_one(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
     struct ferry_entry entry;
+    struct ordering ordering;
     struct pin pin;
     if (expect_arguments(count, ARG_PLAN + PLAN_LOCAL_BASE) < 0 ||
-        plan_one(args + ARG_PLAN, &entry, &pin) < 0)
+        plan_one(args + ARG_PLAN, &entry, &ordering, &pin) < 0)
         return NULL;
-    PyObject *result = run_to_end(args, &entry, 1);
+    PyObject *result = run_to_end(args, &ordering, &entry, 1);
     pin_release(&pin);
     return result;
 }
@@ -112,7 +121,7 @@ static PyObject *transfer(PyObject *Py_UNUSED(module), PyObject *const *args, Py
     if (expect_arguments(count, ARG_PLAN + PLAN_ARGUMENTS) < 0 ||
         plan_many(args + ARG_PLAN, &plan) < 0)
         return NULL;
-    PyObject *result = run_to_end(args, plan.entries, plan.count);
+    PyObject *result = run_to_end(args, &plan.ordering, plan.entries, plan.count);
     plan_release(&plan);
     return result;
 }
@@ -152,8 +161,15 @@ static void batch_destroy(PyObject *handle)
 static int batch_start(PyObject *const *args, struct batch *batch)
 {
     struct request request;
-    if (plan_many(args + ARG_PLAN, &batch->plan) < 0 || request_open(args, &request) < 0)
+    int blocks = PyObject_IsTrue(args[ARG_BLOCK_STREAM]);
+    if (blocks < 0 || plan_many(args + ARG_PLAN, &batch->plan) < 0)
         return -1;
+    const struct ordering *ordering = &batch->plan.ordering;
+    if (blocks && (!ordering->is_given || ordering->stream == NO_STREAM))
+        return raise_message(FERRY_E_INVALID, "block_stream needs the stream to block, as stream");
+    if (request_open(args, ordering, &request) < 0)
+        return -1;
+    request.options.flags |= blocks ? FERRY_BLOCK_STREAM : 0;
     batch->engine = request.peer->engine;
     batch_reap_orphans(batch->engine);
     int status = FERRY_OK;
@@ -167,7 +183,7 @@ static int batch_start(PyObject *const *args, struct batch *batch)
 
 static PyObject *submit(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
-    if (expect_arguments(count, ARG_PLAN + PLAN_ARGUMENTS) < 0)
+    if (expect_arguments(count, SUBMIT_ARGUMENTS) < 0)
         return NULL;
     struct batch *batch = calloc(1, sizeof(*batch));
     if (batch == NULL)

@@ -3,8 +3,14 @@
 static int open_array(PyObject *object, struct column *column)
 {
     struct view *view = &column->view;
-    if (view_open(object, column->name, view) < 0)
+    if (view_open(object, column->name, NULL, view) < 0)
         return -1;
+    if (view->on_gpu)
+        return raise_message(
+            FERRY_E_INVALID,
+            "%s is on a GPU, but the numbers that describe a batch must be in host "
+            "memory; give tensors to move in a list, or as local_base",
+            column->name);
     if (view->dimensions == 0)
         return parse_u64(object, column->name, -1, &column->value);
     if (view->dimensions != 1)

@@ -1,7 +1,13 @@
 /* Views of tensors that speak DLPack, versions 0.x and 1.x. */
 #include "view.h"
 
-enum { DEVICE_CPU = 1, DEVICE_CUDA_PINNED_HOST = 3, DEVICE_ROCM_PINNED_HOST = 11 };
+enum {
+    DEVICE_CPU = 1,
+    DEVICE_CUDA = 2,
+    DEVICE_CUDA_PINNED_HOST = 3,
+    DEVICE_ROCM_PINNED_HOST = 11,
+    DEVICE_CUDA_MANAGED = 13,
+};
 enum { TYPE_INT = 0, TYPE_UINT = 1 };
 enum { FLAG_READ_ONLY = 1, FLAG_COPIED = 2 };
 
@@ -29,8 +35,8 @@ struct versioned_tensor {
     struct tensor tensor;
 };
 
-/* Asked before the export, which on a GPU would synchronise streams. */
-static int check_on_host(PyObject *object, const char *what)
+/* Asked before the export, which takes a stream only on a GPU. */
+static int find_device(PyObject *object, const char *what, bool *on_gpu)
 {
     PyObject *device = PyObject_CallMethod(object, "__dlpack_device__", NULL);
     if (device == NULL)
@@ -41,28 +47,43 @@ static int check_on_host(PyObject *object, const char *what)
     Py_DECREF(device);
     if (!parsed)
         return -1;
-    if (type == DEVICE_CPU || type == DEVICE_CUDA_PINNED_HOST || type == DEVICE_ROCM_PINNED_HOST)
+    *on_gpu = type == DEVICE_CUDA || type == DEVICE_CUDA_MANAGED;
+    if (*on_gpu || type == DEVICE_CPU || type == DEVICE_CUDA_PINNED_HOST ||
+        type == DEVICE_ROCM_PINNED_HOST)
         return 0;
     return raise_message(FERRY_E_INVALID,
-                         "%s is on a GPU or another device (DLPack device type %d), and this "
-                         "release moves only host memory; copy it to the CPU first",
+                         "%s has DLPack device type %d, and Ferry moves only host and CUDA memory; "
+                         "copy it to the CPU first",
                          what, type);
 }
 
-static PyObject *export_capsule(PyObject *object)
+/* Takes the reference to @p keywords, which may be NULL after a failure. */
+static PyObject *export_capsule(PyObject *object, PyObject *keywords)
 {
-    PyObject *method = PyObject_GetAttrString(object, "__dlpack__");
+    PyObject *method = keywords ? PyObject_GetAttrString(object, "__dlpack__") : NULL;
     PyObject *none = method ? PyTuple_New(0) : NULL;
-    PyObject *keywords = none ? Py_BuildValue("{s(ii)}", "max_version", 1, 0) : NULL;
-    PyObject *capsule = keywords ? PyObject_Call(method, none, keywords) : NULL;
-    if (keywords != NULL && capsule == NULL && PyErr_ExceptionMatches(PyExc_TypeError)) {
+    PyObject *capsule = none ? PyObject_Call(method, none, keywords) : NULL;
+    if (none != NULL && capsule == NULL && PyErr_ExceptionMatches(PyExc_TypeError)) {
         PyErr_Clear(); /* It predates versions. */
-        capsule = PyObject_CallNoArgs(method);
+        if (PyDict_DelItemString(keywords, "max_version") == 0)
+            capsule = PyObject_Call(method, none, keywords);
     }
     Py_XDECREF(keywords);
     Py_XDECREF(none);
     Py_XDECREF(method);
     return capsule;
+}
+
+/* PyTorch exports only from the current GPU, but describes a tensor on any. */
+static bool can_describe_instead(PyObject *object)
+{
+    if (!PyErr_ExceptionMatches(PyExc_BufferError))
+        return false;
+    PyObject *type = NULL, *value = NULL, *traceback = NULL;
+    PyErr_Fetch(&type, &value, &traceback);
+    bool can = PyObject_HasAttrString(object, CUDA_ARRAY_INTERFACE);
+    PyErr_Restore(type, value, traceback);
+    return can;
 }
 
 static void describe(const struct tensor *tensor, struct view *view)
@@ -110,12 +131,21 @@ static int read_capsule(PyObject *capsule, const char *what, struct view *view)
     return 0;
 }
 
-int view_open_dlpack(PyObject *object, const char *what, struct view *view)
+int view_open_dlpack(PyObject *object, const char *what, struct ordering *ordering,
+                     struct view *view)
 {
-    if (check_on_host(object, what) < 0)
+    if (find_device(object, what, &view->on_gpu) < 0)
         return -1;
+    long stream = view->on_gpu ? ordering_offer(ordering) : NO_STREAM;
+    PyObject *keywords = view->on_gpu
+                             ? Py_BuildValue("{s(ii)sl}", "max_version", 1, 0, "stream", stream)
+                             : Py_BuildValue("{s(ii)}", "max_version", 1, 0);
     /* The capsule is kept rather than consumed, so its own destructor lets go of the tensor. */
-    PyObject *capsule = export_capsule(object);
+    PyObject *capsule = export_capsule(object, keywords);
+    if (capsule == NULL && view->on_gpu && stream == NO_STREAM && can_describe_instead(object)) {
+        PyErr_Clear();
+        return view_open_cuda_array(object, what, ordering, view);
+    }
     if (capsule == NULL)
         return -1;
     if (read_capsule(capsule, what, view) < 0) {

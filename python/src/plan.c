@@ -21,10 +21,10 @@ static int check_direction(uint64_t op, bool read_only, const char *what)
 
 /* Point @p entry, which has its op and length, at @p object. */
 static int aim_at_object(struct ferry_entry *entry, PyObject *object, const char *what,
-                         struct pin *pin)
+                         struct ordering *ordering, struct pin *pin)
 {
     struct memory memory;
-    if (memory_open(object, what, &memory) < 0)
+    if (memory_open_ordered(object, what, ordering, &memory) < 0)
         return -1;
     if (memory_measure(&memory, what, &entry->length) < 0 ||
         check_direction(entry->op, memory.read_only, what) < 0) {
@@ -36,16 +36,18 @@ static int aim_at_object(struct ferry_entry *entry, PyObject *object, const char
     return 0;
 }
 
-int plan_one(PyObject *const *args, struct ferry_entry *entry, struct pin *pin)
+int plan_one(PyObject *const *args, struct ferry_entry *entry, struct ordering *ordering,
+             struct pin *pin)
 {
     uint64_t op = 0;
-    if (parse_u64(args[PLAN_OP], "op", -1, &op) < 0)
+    if (ordering_parse(args[PLAN_STREAM], ordering) < 0 ||
+        parse_u64(args[PLAN_OP], "op", -1, &op) < 0)
         return -1;
     *entry = (struct ferry_entry){.op = (uint32_t)op};
     if (parse_u64(args[PLAN_REMOTE], "remote", -1, &entry->remote) < 0 ||
         parse_length(args[PLAN_LENGTH], &entry->length) < 0)
         return -1;
-    return aim_at_object(entry, args[PLAN_LOCAL], "local", pin);
+    return aim_at_object(entry, args[PLAN_LOCAL], "local", ordering, pin);
 }
 
 /* Takes @p pin, even on failure. */
@@ -74,7 +76,7 @@ static int aim_at_item(struct plan *plan, Py_ssize_t index, PyObject *item)
     PyOS_snprintf(what, sizeof(what), "local[%zd]", index);
     struct pin pin;
     Py_INCREF(item); /* Exporting it may run code that changes the list. */
-    int rc = aim_at_object(&plan->entries[index], item, what, &pin);
+    int rc = aim_at_object(&plan->entries[index], item, what, &plan->ordering, &pin);
     Py_DECREF(item);
     return rc < 0 ? -1 : keep_pin(plan, &pin);
 }
@@ -168,10 +170,12 @@ static int open_lengths(PyObject *lengths, struct table *table)
 
 static int open_table(PyObject *const *args, struct table *table, struct plan *plan)
 {
+    if (ordering_parse(args[PLAN_STREAM], &plan->ordering) < 0)
+        return -1;
     table->has_local_base = args[PLAN_LOCAL_BASE] != Py_None;
-    if (table->has_local_base &&
-        (memory_open(args[PLAN_LOCAL_BASE], "local_base", &table->local_base) < 0 ||
-         keep_pin(plan, &table->local_base.pin) < 0))
+    if (table->has_local_base && (memory_open_ordered(args[PLAN_LOCAL_BASE], "local_base",
+                                                      &plan->ordering, &table->local_base) < 0 ||
+                                  keep_pin(plan, &table->local_base.pin) < 0))
         return -1;
     if (parse_u64(args[PLAN_REMOTE_BASE], "remote_base", -1, &table->remote_base) < 0 ||
         column_open(args[PLAN_OP], "op", &table->op) < 0 ||

@@ -10,10 +10,12 @@ struct plan {
     struct pin *pins;
     size_t pin_count;
     size_t pin_capacity;
+    struct ordering ordering;
 };
 
 /* Where each argument is. A single copy has only those before PLAN_LOCAL_BASE. */
 enum plan_argument {
+    PLAN_STREAM,
     PLAN_OP,
     PLAN_LOCAL,
     PLAN_REMOTE,
@@ -24,7 +26,8 @@ enum plan_argument {
 };
 
 /* Fill @p entry for a single copy. On success the caller releases @p pin. */
-int plan_one(PyObject *const *args, struct ferry_entry *entry, struct pin *pin);
+int plan_one(PyObject *const *args, struct ferry_entry *entry, struct ordering *ordering,
+             struct pin *pin);
 
 /* On success the caller releases @p plan. */
 int plan_many(PyObject *const *args, struct plan *plan);

@@ -46,15 +46,18 @@ static int view_open_buffer(PyObject *object, struct view *view)
 
 bool view_is_offered(PyObject *object)
 {
-    return PyObject_CheckBuffer(object) || PyObject_HasAttrString(object, "__dlpack__");
+    return PyObject_CheckBuffer(object) || PyObject_HasAttrString(object, "__dlpack__") ||
+           PyObject_HasAttrString(object, CUDA_ARRAY_INTERFACE);
 }
 
-int view_open(PyObject *object, const char *what, struct view *view)
+int view_open(PyObject *object, const char *what, struct ordering *ordering, struct view *view)
 {
     *view = (struct view){0};
     if (PyObject_CheckBuffer(object))
         return view_open_buffer(object, view);
-    return view_open_dlpack(object, what, view);
+    if (PyObject_HasAttrString(object, "__dlpack__"))
+        return view_open_dlpack(object, what, ordering, view);
+    return view_open_cuda_array(object, what, ordering, view);
 }
 
 static int memory_open_address(PyObject *object, const char *what, struct memory *memory)
@@ -79,20 +82,21 @@ static int check_plain_bytes(const struct view *view, const char *what)
     return 0;
 }
 
-int memory_open(PyObject *object, const char *what, struct memory *memory)
+int memory_open_ordered(PyObject *object, const char *what, struct ordering *ordering,
+                        struct memory *memory)
 {
     if (PyLong_Check(object))
         return memory_open_address(object, what, memory);
     if (!view_is_offered(object)) {
-        PyErr_Format(PyExc_TypeError, "%s must be a buffer, a DLPack tensor or an address, not %R",
-                     what, Py_TYPE(object));
+        PyErr_Format(PyExc_TypeError, "%s must be a buffer, a tensor or an address, not %R", what,
+                     Py_TYPE(object));
         return -1;
     }
     struct view view;
-    if (view_open(object, what, &view) < 0)
+    if (view_open(object, what, ordering, &view) < 0)
         return -1;
     /* An item of a NumPy array of addresses is a buffer too, but nobody means its own bytes. */
-    if (view.dimensions == 0 && view.read_only && PyIndex_Check(object)) {
+    if (view.dimensions == 0 && view.read_only && !view.on_gpu && PyIndex_Check(object)) {
         pin_release(&view.pin);
         return memory_open_address(object, what, memory);
     }

@@ -20,12 +20,12 @@ class UnversionedDLPack(OnlyDLPack):
         return self.array.__dlpack__()
 
 
-class OnGpu:
+class OnAnotherVendorsGpu:
     def __dlpack_device__(self):
-        return (2, 0)
+        return (10, 0)
 
     def __dlpack__(self, **options):
-        raise AssertionError("a GPU tensor must not be exported")
+        raise AssertionError("it must not be exported")
 
 
 def read_only_array():
@@ -108,8 +108,8 @@ def test_read_only_memory_is_never_written(memory, engine, peer, store, remote):
         (np.zeros((2, 3)).T, ValueError, "not contiguous"),
         (OnlyDLPack(np.zeros((4, 4))[:, :2]), ValueError, "not contiguous"),
         (np.array([1, "a"], object), ValueError, "Python objects"),
-        (OnGpu(), ValueError, "GPU"),
-        ("text", TypeError, "buffer, a DLPack tensor or an address"),
+        (OnAnotherVendorsGpu(), ValueError, "device type 10"),
+        ("text", TypeError, "buffer, a tensor or an address"),
         (-1, ValueError, "is -1"),
     ],
 )
