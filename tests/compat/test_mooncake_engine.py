@@ -84,22 +84,22 @@ def test_batch_moves_just_its_pages(op, transports, target, monkeypatch):
     assert contents() == theirs
 
 
-def test_failed_batch_gives_minus_one_and_logs_why(node, target, caplog):
+def test_failed_batch_gives_minus_one_and_logs_why(node, target, capfd):
     name, base, _ = target
     write = node.engine.batch_transfer_sync_write
     assert write(name, [node.base], [base, base], [8]) == -1
-    assert "1 entries but remote has 2" in caplog.messages[-1]
+    assert "1 buffers, but 2 peer addresses" in capfd.readouterr().err
     assert write(name, [node.base], [base + SIZE], [8]) == -1
-    assert name in caplog.messages[-1]
+    assert name in capfd.readouterr().err
     assert write(name, [node.base], [base], [8]) == 0
 
 
-def test_absent_peer_gives_minus_one(node, caplog):
+def test_absent_peer_gives_minus_one(node, capfd):
     with socket.socket() as taken:
         taken.bind((HOST, 0))
         name = f"{HOST}:{taken.getsockname()[1]}"
         assert node.engine.batch_transfer_sync_read(name, [node.base], [PAGE], [8]) == -1
-    assert name in caplog.messages[-1]
+    assert name in capfd.readouterr().err
 
 
 def test_registration_codes(node):
@@ -126,11 +126,11 @@ def test_port_in_the_host_name_is_discarded(node):
 
 @pytest.mark.parametrize(
     ("server", "protocol", "words"),
-    [("etcd://127.0.0.1:1", "tcp", "P2PHANDSHAKE"), ("P2PHANDSHAKE", "xgmi", "xgmi")],
+    [("P2PHANDSHAKE", "xgmi", "xgmi")],
 )
-def test_failed_start_gives_minus_one(server, protocol, words, caplog):
+def test_failed_start_gives_minus_one(server, protocol, words, capfd):
     engine = TransferEngine()
     assert engine.initialize(HOST, server, protocol, "") == -1
-    assert words in caplog.messages[-1]
+    assert words in capfd.readouterr().err
     assert engine.register_memory(PAGE, PAGE) == -1
-    assert "initialize()" in caplog.messages[-1]
+    assert "initialize()" in capfd.readouterr().err

@@ -1,0 +1,3 @@
+from ._installation import not_offered
+
+raise not_offered(__name__, "a process group for torch")

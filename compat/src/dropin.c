@@ -1,0 +1,84 @@
+/* Opens an engine as Mooncake's arguments and variables ask. */
+#include "dropin.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "metadata.h"
+#include "protocol.h"
+
+/* Another process may take a port between the draw and the engine's own bind. */
+enum { PORT_DRAWS = 8 };
+
+static int start_engine(struct dropin *dropin, const struct endpoint *endpoint, const char *name,
+                        const struct choices *choices)
+{
+    char bound[ENDPOINT_TEXT];
+    struct ferry_engine_options options =
+        FERRY_OPTIONS(ferry_engine_options, .address = bound, .name = name,
+                      .advertise = dropin->address, .settings = (const char *const *)choices->list);
+    int status = FERRY_E_ADDRESS;
+    for (int i = 0; i < PORT_DRAWS && status == FERRY_E_ADDRESS; i++) {
+        if (endpoint_draw_port(endpoint, &dropin->port) != FERRY_OK)
+            return FERRY_E_ADDRESS;
+        endpoint_format(endpoint->bound_host, dropin->port, bound);
+        endpoint_format(endpoint->advertised_host, dropin->port, dropin->address);
+        status = ferry_engine_open(&options, &dropin->engine);
+    }
+    return checked("start the engine", status);
+}
+
+static int start(struct dropin *dropin, const struct dropin_request *request,
+                 struct choices *choices)
+{
+    choose_devices_and_variables(choices, request->devices);
+    const char *name = choose_registry(choices, request->metadata) ? request->server_name : NULL;
+    bool protocol_counts = false;
+    struct endpoint endpoint;
+    int status = protocol_choose(choices, request->protocol, &protocol_counts);
+    if (status == FERRY_OK && choices->out_of_memory)
+        status = refuse(FERRY_E_NO_MEMORY, "no memory for the engine's settings");
+    if (status == FERRY_OK)
+        status = endpoint_plan(request->server_name, name != NULL, &endpoint);
+    if (status == FERRY_OK)
+        status = start_engine(dropin, &endpoint, name, choices);
+    if (status == FERRY_OK && protocol_counts)
+        status = protocol_check(dropin->engine, request->protocol);
+    if (status != FERRY_OK)
+        return status;
+    dropin->channel = ferry_engine_channel(dropin->engine);
+    return segments_start(dropin, name != NULL ? name : dropin->address);
+}
+
+int dropin_open(const struct dropin_request *request, struct dropin **out)
+{
+    struct dropin *dropin = calloc(1, sizeof(*dropin));
+    if (dropin == NULL)
+        return refuse(FERRY_E_NO_MEMORY, "no memory for an engine");
+    dropin->process = getpid();
+    pthread_mutex_init(&dropin->lock, NULL);
+    mention_idle_variables();
+    struct choices choices = {0};
+    int status = start(dropin, request, &choices);
+    choices_release(&choices);
+    if (status != FERRY_OK) {
+        dropin_close(dropin);
+        return status;
+    }
+    char transports[512];
+    transports_describe(dropin->engine, transports, sizeof(transports));
+    report(REPORT_INFO, "Ferry %s stands in for Mooncake at %s (listening on %s), over %s",
+           ferry_version(), dropin->address, ferry_engine_address(dropin->engine), transports);
+    *out = dropin;
+    return FERRY_OK;
+}
+
+void dropin_close(struct dropin *dropin)
+{
+    if (dropin == NULL || dropin->process != getpid())
+        return;
+    segments_release(dropin);
+    ferry_engine_close(dropin->engine);
+    pthread_mutex_destroy(&dropin->lock);
+    free(dropin);
+}

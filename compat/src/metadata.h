@@ -1,0 +1,10 @@
+/* Mooncake's metadata connection string, as Ferry's registry settings. */
+#ifndef DROPIN_METADATA_H
+#define DROPIN_METADATA_H
+
+#include "variables.h"
+
+/* Returns whether the engine will have a registry, which FERRY_REGISTRY may decide. */
+bool choose_registry(struct choices *choices, const char *metadata);
+
+#endif
