@@ -10,6 +10,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/clock.h"
 #include "base/list.h"
 
 struct loop;
@@ -49,6 +50,15 @@ void task_wake(struct task *task);
 
 /* Likewise; at @p due or sooner. Only the earliest request is kept, so ask again on each run. */
 void task_wake_at(struct task *task, uint64_t due);
+
+/* Likewise, and with no timer's delay if @p due has come. */
+static inline void task_run_at(struct task *task, uint64_t due)
+{
+    if (due <= clock_now())
+        task_wake(task);
+    else
+        task_wake_at(task, due);
+}
 
 /* Holds the task on this thread, if nobody does, until task_return(). */
 bool task_borrow(struct task *task);

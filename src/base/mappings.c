@@ -2,26 +2,77 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+/* Steps through the mappings that overlap a range, by address. */
+struct walk {
+    FILE *file;
+    char *line;
+    size_t capacity;
+    uintptr_t from, to;
+    const char *rest; /* Of a line that starts "7f00-7f08 rw-p", from the permissions on. */
+};
+
+static bool next_mapping(struct walk *walk, uintptr_t start, uintptr_t end)
+{
+    while (walk->file != NULL && getline(&walk->line, &walk->capacity, walk->file) > 0) {
+        char *rest = NULL;
+        walk->from = strtoull(walk->line, &rest, 16);
+        if (*rest != '-')
+            continue;
+        walk->to = strtoull(rest + 1, &rest, 16);
+        walk->rest = rest + 1;
+        if (walk->to > start)
+            return walk->from < end;
+    }
+    return false;
+}
+
+static void end_walk(struct walk *walk)
+{
+    free(walk->line);
+    if (walk->file != NULL)
+        (void)fclose(walk->file);
+}
 
 uintptr_t mappings_first_denied(uintptr_t start, uintptr_t end, bool write)
 {
-    FILE *maps = fopen("/proc/thread-self/maps", "re");
-    if (maps == NULL)
+    struct walk walk = {.file = fopen("/proc/thread-self/maps", "re")};
+    if (walk.file == NULL)
         return end;
-    char *line = NULL;
-    size_t capacity = 0;
-    /* Lines start "7f00-7f08 rw-p", and come by address. */
-    while (start < end && getline(&line, &capacity, maps) > 0) {
-        char *rest = NULL;
-        uintptr_t from = strtoull(line, &rest, 16);
-        uintptr_t to = strtoull(rest + 1, &rest, 16);
-        if (to <= start)
-            continue;
-        if (from > start || rest[1] != 'r' || (write && rest[2] != 'w'))
-            break;
-        start = to;
+    while (start < end && next_mapping(&walk, start, end) && walk.from <= start &&
+           walk.rest[0] == 'r' && (!write || walk.rest[1] == 'w'))
+        start = walk.to;
+    end_walk(&walk);
+    return MIN(start, end);
+}
+
+/* Huge pages always belong to a file, if only to "/anon_hugepage". */
+static bool starts_in_a_file(uintptr_t start, uintptr_t end)
+{
+    struct walk walk = {.file = fopen("/proc/thread-self/maps", "re")};
+    bool found = next_mapping(&walk, start, end) && strchr(walk.rest, '/') != NULL;
+    end_walk(&walk);
+    return found;
+}
+
+uint64_t mappings_page_bytes(uintptr_t start, uintptr_t end)
+{
+    static const char field[] = "KernelPageSize:";
+    uint64_t smallest = UINT64_MAX;
+    /* Reading smaps walks every page table of the process. */
+    struct walk walk = {
+        .file = starts_in_a_file(start, end) ? fopen("/proc/thread-self/smaps", "re") : NULL};
+    while (start < end && next_mapping(&walk, start, end)) {
+        uint64_t bytes = 0;
+        while (bytes == 0 && getline(&walk.line, &walk.capacity, walk.file) > 0)
+            if (strncmp(walk.line, field, strlen(field)) == 0)
+                bytes = strtoull(walk.line + strlen(field), NULL, 10) << 10;
+        smallest = MIN(smallest, bytes);
+        start = walk.to;
     }
-    free(line);
-    (void)fclose(maps);
-    return start < end ? start : end;
+    end_walk(&walk);
+    return start < end || smallest == 0 ? (uint64_t)getpagesize() : smallest;
 }

@@ -9,4 +9,8 @@
  * also where there is no /proc to ask. Any thread may call. */
 uintptr_t mappings_first_denied(uintptr_t start, uintptr_t end, bool write);
 
+/* The smallest pages that are sure to back the range: huge ones only if they were asked for by
+ * name, since the kernel may split the transparent kind. */
+uint64_t mappings_page_bytes(uintptr_t start, uintptr_t end);
+
 #endif

@@ -6,6 +6,7 @@
 
 #include "engine/engine.h"
 #include "engine/inbound.h"
+#include "engine/pull.h"
 
 enum { MAX_TRANSPORTS = 16 };
 
@@ -115,15 +116,58 @@ static void skip_device(const struct transport_host *host, const char *device)
     omit(engine, engine->opening, device, FERRY_E_NO_TRANSPORT);
 }
 
+static void wake_rail(struct rail *rail)
+{
+    task_wake(rail->task);
+}
+
+static void stir_device(const struct transport_host *host, struct device *device)
+{
+    (void)host;
+    device_stir(device);
+}
+
+void rail_init(struct rail *rail, void *owner, struct task *task)
+{
+    rail->owner = owner;
+    rail->task = task;
+    rail->fd = -1;
+    list_init(&rail->finished);
+}
+
 /* Of two limits, where 0 is none. */
 static uint64_t tighter(uint64_t one, uint64_t other)
 {
     return one == 0 || (other != 0 && other < one) ? other : one;
 }
 
-static int open_devices(struct ferry_engine *engine, const struct transport *transport)
+static int adopt(struct ferry_engine *engine, const struct transport *transport,
+                 struct device *device)
 {
     const struct settings *settings = &engine->settings;
+    struct adapter *adapter = &engine->adapters[engine->adapter_count];
+    device->owner = adapter;
+    adapter->engine = engine;
+    adapter->transport = transport;
+    adapter->rails = transport->pulls ? &pull_rails : transport;
+    adapter->device = device;
+    adapter->index = engine->adapter_count;
+    adapter->max_registration = tighter(device->max_registration, settings->max_registration);
+    adapter->max_operation =
+        tighter(tighter(device->max_operation, UINT32_MAX), settings->max_operation);
+    int status = transport->pulls && transport->socket == RAIL_TCP_SOCKET
+                     ? grants_open(adapter, &adapter->grants)
+                     : FERRY_OK;
+    if (status != FERRY_OK)
+        return status;
+    engine->key_bytes[adapter->index] = device->key_bytes;
+    engine->gpu_adapters |= (uint64_t)device->needs_gpu << adapter->index;
+    engine->adapter_count++;
+    return FERRY_OK;
+}
+
+static int open_devices(struct ferry_engine *engine, const struct transport *transport)
+{
     struct device *devices[MAX_DEVICES];
     /* One place is kept for tcp, which comes last. */
     size_t capacity = MAX_DEVICES - (transport == &tcp_transport ? 0U : 1U) - engine->adapter_count;
@@ -131,19 +175,17 @@ static int open_devices(struct ferry_engine *engine, const struct transport *tra
         return fail(FERRY_E_LIMIT, "an engine has at most %d devices", MAX_DEVICES);
     engine->opening = transport->name;
     int count = transport->open(&engine->host, devices, capacity);
+    size_t before = engine->adapter_count;
     for (int i = 0; i < count; i++) {
-        struct adapter *adapter = &engine->adapters[engine->adapter_count];
-        adapter->engine = engine;
-        adapter->transport = transport;
-        adapter->device = devices[i];
-        adapter->index = engine->adapter_count++;
-        adapter->max_registration =
-            tighter(devices[i]->max_registration, settings->max_registration);
-        adapter->max_operation =
-            tighter(tighter(devices[i]->max_operation, UINT32_MAX), settings->max_operation);
-        engine->key_bytes[adapter->index] = devices[i]->key_bytes;
+        int status = adopt(engine, transport, devices[i]);
+        if (status != FERRY_OK) {
+            if (count > 1)
+                omit(engine, transport->name, devices[i]->name, status);
+            transport->close(devices[i]);
+        }
     }
-    return MIN(count, FERRY_OK);
+    return count > 0 && engine->adapter_count == before ? FERRY_E_NO_TRANSPORT
+                                                        : MIN(count, FERRY_OK);
 }
 
 static int explain_having_none(struct ferry_engine *engine)
@@ -182,13 +224,17 @@ int adapters_open(struct ferry_engine *engine)
     static const struct transport *const built_in[] = {&local_transport, &tcp_transport};
     engine->host = (struct transport_host){
         .settings = &engine->settings,
+        .home = engine->host.home,
         .describe = error_describe,
         .log = log_line,
         .skip = skip_device,
+        .wake = wake_rail,
+        .stir = stir_device,
         .claim = inbound_rail_claim,
+        .settle = inbound_rail_settle,
         .release = inbound_rail_release,
     };
-    list_init(&engine->omissions);
+    gpus_open(engine);
     struct catalogue catalogue = {.settings = &engine->settings};
     for (size_t i = 0; i < COUNT_OF(built_in); i++)
         add_candidate(&catalogue, built_in[i]->name)->transport = built_in[i];
@@ -197,7 +243,6 @@ int adapters_open(struct ferry_engine *engine)
         status = check_names(engine->settings.transports, &catalogue);
     if (status == FERRY_OK)
         status = open_allowed(engine, &catalogue);
-    staging_init(&engine->staging, engine->adapters, engine->adapter_count);
     return status;
 }
 
@@ -205,8 +250,11 @@ void adapters_close(struct ferry_engine *engine)
 {
     countdown_await(&engine->connecting);
     staging_release(&engine->staging, engine->adapters);
-    for (size_t i = engine->adapter_count; i-- > 0;)
-        engine->adapters[i].transport->close(engine->adapters[i].device);
+    for (size_t i = engine->adapter_count; i-- > 0;) {
+        const struct adapter *adapter = &engine->adapters[i];
+        grants_close(adapter->grants, adapter);
+        adapter->transport->close(adapter->device);
+    }
     list_each (omission, &engine->omissions, struct omission, link)
         free(omission);
 }

@@ -25,6 +25,7 @@ void batch_conclude(struct ferry_batch *batch)
             task_wake(&session->task);
     }
     batch_forget_parts(batch);
+    batch_join_pieces(batch);
     batch_end(batch);
 }
 
@@ -52,7 +53,7 @@ void batches_release_held(struct session *session)
 
 void batch_advance(struct ferry_batch *batch)
 {
-    bool left = !list_empty(&batch->retries);
+    bool left = batch->gated || !list_empty(&batch->retries);
     for (size_t i = 0; i < batch->part_count; i++) {
         span_trim(&batch->parts[i].fresh, batch->entries, batch->results);
         left |= !span_empty(&batch->parts[i].fresh);

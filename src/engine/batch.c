@@ -24,7 +24,8 @@ static int check_request(const struct ferry_entry *entries, size_t count,
         return fail(FERRY_E_INVALID, "the entries or the notification have a length but are NULL");
     if (options->priority < FERRY_PRIORITY_LOW || options->priority > FERRY_PRIORITY_HIGH)
         return fail(FERRY_E_INVALID, "%d is not a ferry_priority", options->priority);
-    if (options->flags & ~(uint32_t)(FERRY_BORROW_ENTRIES | FERRY_WILL_WAIT))
+    if (options->flags & ~(uint32_t)(FERRY_BORROW_ENTRIES | FERRY_WILL_WAIT | FERRY_AFTER_STREAM |
+                                     FERRY_BLOCK_STREAM))
         return fail(FERRY_E_INVALID, "the flags %#x are not all ferry_batch_flags", options->flags);
     return FERRY_OK;
 }
@@ -109,6 +110,7 @@ void batch_release(struct ferry_batch *batch)
         return;
     peer_release(batch->peer);
     ferry_peer_info_free(batch->info);
+    free(batch->sites);
     free(batch);
 }
 
@@ -130,7 +132,8 @@ void batch_fail_entry(struct ferry_batch *batch, size_t index, int status)
     if (batch->error.status == FERRY_OK)
         batch_note_failure(
             batch, fail(status, "entry %zu (%" PRIu64 " bytes, local %p, remote %#" PRIx64 "): %s",
-                        index, entry->length, entry->local, entry->remote, ferry_last_error()));
+                        batch_origin(batch, index), entry->length, entry->local, entry->remote,
+                        ferry_last_error()));
 }
 
 void batch_end(struct ferry_batch *batch)
@@ -139,6 +142,7 @@ void batch_end(struct ferry_batch *batch)
     bool succeeded = batch->error.status == FERRY_OK;
     count_up(&channel->engine->counters[succeeded ? BATCHES_SUCCEEDED : BATCHES_FAILED], 1);
     batch->session = NULL;
+    gpus_release_stream(batch);
     if (atomic_exchange(&batch->state, BATCH_ENDED) == BATCH_AWAITED)
         futex_wake(&batch->state);
     queues_post(&batch->watches);
@@ -160,8 +164,9 @@ static int submit(struct ferry_peer *peer, const struct ferry_entry *entries, si
     if (status != FERRY_OK || (status = channel_check(peer->channel)) != FERRY_OK ||
         (status = batch_new(peer, entries, count, &chosen, &batch)) != FERRY_OK)
         return status;
-    status = peer_submit(peer, batch, chosen.flags & FERRY_WILL_WAIT);
-    if (status != FERRY_OK) {
+    if ((status = gpus_admit_batch(batch, &chosen)) != FERRY_OK ||
+        (status = peer_submit(peer, batch, chosen.flags & FERRY_WILL_WAIT)) != FERRY_OK) {
+        gpus_release_stream(batch);
         batch_release(batch);
         return status;
     }

@@ -25,6 +25,22 @@ struct routing {
 struct part {
     struct span fresh; /* Not cut yet. */
     struct routing routing;
+    const struct gpu *gpu; /* Of the local memory. */
+    bool remote_on_gpu;
+};
+
+/* Where the local memory of each entry is, by the numbers of a region's `site`. */
+struct sites {
+    const struct gpu *gpus[1 + MAX_GPUS];
+    uint8_t of_entry[];
+};
+
+/* What a batch runs on in place of its entries, if some cross from one stretch to another. */
+struct entry_pieces {
+    int8_t *whole_results;
+    size_t *origins; /* The entry that each was cut from. */
+    int8_t *results;
+    struct ferry_entry list[];
 };
 
 /* Each stage but the last is a list of the session's. */
@@ -41,8 +57,7 @@ struct ferry_batch {
     /* Constant. */
     struct ferry_peer *peer;
     unsigned generation;
-    const struct ferry_entry *entries;
-    size_t count;
+    struct sites *sites; /* NULL if all are the host's. */
     uint64_t bytes;
     const void *notification;
     size_t notification_length;
@@ -59,6 +74,11 @@ struct ferry_batch {
     const char *_Atomic path;
 
     /* Under the peer's lock. */
+    const struct ferry_entry *entries;
+    size_t count;
+    struct entry_pieces *pieces;
+    bool gated;              /* It waits for the caller's stream. */
+    struct gpu_hold *hold;   /* The caller's stream waits for it. */
     struct session *session; /* NULL once it has ended. */
     struct list session_link, stage_link;
     enum stage stage;
@@ -81,7 +101,18 @@ int batch_new(struct ferry_peer *peer, const struct ferry_entry *entries, size_t
               const struct ferry_batch_options *options, struct ferry_batch **out);
 void batch_release(struct ferry_batch *batch);
 
+/* Before it is submitted: finds its GPU memory, and ties it to the stream that it names. After a
+ * failure, or once it has ended, release the stream. */
+int gpus_admit_batch(struct ferry_batch *batch, const struct ferry_batch_options *options);
+void gpus_release_stream(struct ferry_batch *batch);
+
 /* These are called with the peer's lock. */
+
+/* The caller's index for one of `entries`. */
+static inline size_t batch_origin(const struct ferry_batch *batch, size_t index)
+{
+    return batch->pieces == NULL ? index : batch->pieces->origins[index];
+}
 
 /* Each keeps this thread's message, with the peer's name, if it is the batch's first failure. */
 void batch_note_failure(struct ferry_batch *batch, int status);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "base/allocation.h"
 #include "engine/engine.h"
@@ -14,7 +15,9 @@ struct job {
     struct region *region;
     uint64_t total;
     _Atomic uint64_t next;
-    _Atomic uint64_t dead; /* Devices to do without. */
+    _Atomic uint64_t dead, declined; /* Devices to do without. */
+    int fd;                          /* As for a chunk that starts at the region's base. */
+    uint64_t fd_offset;
     atomic_bool failed;
     struct error error; /* Written by whoever first sets `failed`. */
 };
@@ -23,38 +26,49 @@ struct job {
  * whatever size backs the memory. */
 static int lay_out(const struct adapter *adapter, struct region *region)
 {
+    struct layout *layout = &region->layouts[adapter->index];
     uint64_t limit = adapter->max_registration;
-    uint64_t anchor = region->base;
+    uint64_t anchor = layout->held.start;
     uint64_t chunk_bytes = 0;
-    if (limit != 0 && region->length > limit) {
+    if (limit != 0 && layout->held.end - layout->held.start > limit) {
         uint64_t page = MIN(UINT64_C(1) << (63 - __builtin_clzll(limit)), LARGEST_PAGE);
-        anchor = region->base / page * page;
+        anchor = anchor / page * page;
         chunk_bytes = limit / page * page;
     }
     int status =
         region_lay_out(region, adapter->index, anchor, chunk_bytes, adapter->device->key_bytes);
-    struct layout *layout = &region->layouts[adapter->index];
-    if (status == FERRY_OK && adapter->transport->register_chunk != NULL &&
+    bool offered = region->gpu == NULL || adapter->device->needs_registration;
+    if (status == FERRY_OK && offered && adapter->transport->register_chunk != NULL &&
         (layout->handles = calloc(layout->count, sizeof(void *))) == NULL)
         return fail_no_memory();
     return status;
 }
 
-static int register_chunk(const struct adapter *adapter, struct region *region, uint64_t index)
+int chunk_register(const struct adapter *adapter, const struct chunk *chunk, void **handle,
+                   uint8_t *key)
 {
+    int status = adapter->transport->register_chunk(adapter->device, chunk, handle, key);
+    if (status == FERRY_OK && adapter->transport->pulls) {
+        struct held_chunk *held = *handle;
+        held->base = (uintptr_t)chunk->base;
+        memcpy(held->key, key, adapter->device->key_bytes);
+    }
+    return status;
+}
+
+static int register_chunk(const struct job *job, const struct adapter *adapter, uint64_t index)
+{
+    const struct region *region = job->region;
     const struct layout *layout = &region->layouts[adapter->index];
-    struct extent extent = region_chunk(region, layout, index);
+    struct extent extent = layout_chunk(layout, index);
     struct chunk chunk = {.base = region->memory + (extent.start - region->base),
                           .length = extent.end - extent.start,
                           .access = region->access,
-                          .fd = -1};
-    if (region->allocation != NULL) {
-        chunk.fd = region->allocation->fd;
-        chunk.fd_offset = extent.start - (uintptr_t)region->allocation->base;
-    }
+                          .fd = job->fd,
+                          .fd_offset = job->fd_offset + (extent.start - region->base),
+                          .gpu = region->gpu};
     uint8_t *key = layout->keys == NULL ? NULL : layout->keys + index * adapter->device->key_bytes;
-    int status =
-        adapter->transport->register_chunk(adapter->device, &chunk, &layout->handles[index], key);
+    int status = chunk_register(adapter, &chunk, &layout->handles[index], key);
     if (status == FERRY_OK)
         return FERRY_OK;
     char name[ADAPTER_TEXT];
@@ -74,9 +88,16 @@ static void *work_on(void *argument)
         size_t device = 0;
         while (index >= chunks_to_register(&job->region->layouts[device]))
             index -= chunks_to_register(&job->region->layouts[device++]);
-        int status = register_chunk(&job->engine->adapters[device], job->region, index);
+        const struct adapter *adapter = &job->engine->adapters[device];
         uint64_t bit = UINT64_C(1) << device;
-        if (status == FERRY_E_UNREACHABLE && (job->dead | bit) != job->region->devices) {
+        int status =
+            (job->dead | job->declined) & bit ? FERRY_OK : register_chunk(job, adapter, index);
+        if (status == FERRY_E_NO_TRANSPORT) {
+            /* Most host memory is of no use to a device for GPUs. */
+            if (!(atomic_fetch_or(&job->declined, bit) & bit))
+                log_line(job->region->gpu != NULL ? LOG_WARN : LOG_DEBUG,
+                         "%s; its bytes will be staged through host memory", ferry_last_error());
+        } else if (status == FERRY_E_UNREACHABLE && (job->dead | bit) != job->region->devices) {
             if (!(atomic_fetch_or(&job->dead, bit) & bit))
                 log_line(LOG_WARN, "%s; going on without it", ferry_last_error());
         } else if (status != FERRY_OK && !atomic_exchange(&job->failed, true)) {
@@ -86,18 +107,36 @@ static void *work_on(void *argument)
     return NULL;
 }
 
+/* One dma-buf serves every NIC. Without one they try the kernel's peer-memory interface. */
+static void find_file(struct job *job, bool has_nics)
+{
+    const struct region *region = job->region;
+    if (region->allocation != NULL) {
+        job->fd = region->allocation->fd;
+        job->fd_offset = region->base - (uintptr_t)region->allocation->base;
+    } else if (region->gpu != NULL && has_nics &&
+               region->gpu->driver->export_range(region->gpu, region->memory, region->length,
+                                                 &job->fd, &job->fd_offset) != FERRY_OK) {
+        log_line(LOG_INFO, "%s; trying peer memory", ferry_last_error());
+        job->fd = -1;
+    }
+}
+
 int chunks_register(const struct ferry_engine *engine, struct region *region, uint64_t devices)
 {
-    struct job job = {.engine = engine, .region = region};
+    struct job job = {.engine = engine, .region = region, .fd = -1};
     uint64_t pinning = 0; /* Chunks whose pages are faulted in and locked, which is slow. */
-    for (size_t i = 0; i < engine->adapter_count; i++) {
-        int status = devices >> i & 1 ? lay_out(&engine->adapters[i], region) : FERRY_OK;
-        if (status != FERRY_OK)
-            return status;
+    int status = budget_reserve(engine, region, &devices);
+    for (size_t i = 0; i < engine->adapter_count && status == FERRY_OK; i++) {
+        const struct device *device = engine->adapters[i].device;
+        status = devices >> i & 1 ? lay_out(&engine->adapters[i], region) : FERRY_OK;
         job.total += chunks_to_register(&region->layouts[i]);
-        if (engine->adapters[i].device->needs_registration)
+        if (device->needs_registration && !device->needs_gpu)
             pinning += region->layouts[i].count;
     }
+    if (status != FERRY_OK)
+        return status;
+    find_file(&job, pinning > 0);
     uint64_t wanted =
         region->length < SMALLEST_PARALLEL_REGION ? 1 : MIN(pinning, engine->settings.threads);
     pthread_t threads[MAX_THREADS];
@@ -108,7 +147,10 @@ int chunks_register(const struct ferry_engine *engine, struct region *region, ui
     work_on(&job);
     while (started > 0)
         pthread_join(threads[--started], NULL);
-    chunks_deregister(engine, region, job.dead);
+    if (region->gpu != NULL && job.fd >= 0)
+        close(job.fd);
+    chunks_deregister(engine, region, job.dead | job.declined);
+    region->declined = job.declined;
     return job.failed ? fail(job.error.status, "%s", job.error.message) : FERRY_OK;
 }
 
@@ -125,6 +167,7 @@ void chunks_deregister(const struct ferry_engine *engine, struct region *region,
         free(layout->handles);
         layout->handles = NULL;
         layout->count = 0;
+        budget_return(adapter, layout);
     }
     region->devices &= ~devices;
 }

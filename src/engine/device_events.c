@@ -1,4 +1,5 @@
-/* Hears a device say that its link is down, and fails its rails without waiting for a stall. */
+/* Attends to devices: polls those that need it, and when one says that its link is down, fails its
+ * rails without waiting for a stall. */
 #include <sys/epoll.h>
 
 #include "engine/inbound.h"
@@ -39,26 +40,53 @@ static void run(struct task *task)
     pthread_mutex_unlock(&engine->lock);
 }
 
+static void tend(struct task *task)
+{
+    struct adapter *adapter = container_of(task, struct adapter, tending);
+    if (!adapter->watched) {
+        task_finish(task);
+        return;
+    }
+    uint64_t due = adapter->transport->tend(adapter->device);
+    if (task_watch(task, adapter->device->tend_fd, EPOLLIN) != FERRY_OK)
+        due = clock_now() + MILLISECOND;
+    task_run_at(task, due);
+}
+
 static void leave(struct task *task)
 {
     (void)task; /* It is part of the adapter. */
+}
+
+void device_stir(struct device *device)
+{
+    struct adapter *adapter = device->owner;
+    if (adapter->transport->tend != NULL)
+        task_wake(&adapter->tending);
+}
+
+static void wake_tasks(struct adapter *adapter)
+{
+    if (adapter->transport->take_events != NULL)
+        task_wake(&adapter->events);
+    device_stir(adapter->device);
 }
 
 void device_events_start(struct ferry_engine *engine)
 {
     for (size_t i = 0; i < engine->adapter_count; i++) {
         struct adapter *adapter = &engine->adapters[i];
-        if (adapter->transport->take_events == NULL)
-            continue;
         adapter->watched = true;
         task_init(&adapter->events, engine->control, run, leave);
-        task_wake(&adapter->events);
+        if (adapter->transport->tend != NULL)
+            task_init(&adapter->tending, engine_next_worker(engine, adapter), tend, leave);
+        wake_tasks(adapter);
     }
 }
 
 void device_events_stop(struct ferry_engine *engine)
 {
     for (size_t i = 0; i < engine->adapter_count; i++)
-        if (engine->adapters[i].watched)
-            task_wake(&engine->adapters[i].events);
+        if (atomic_exchange(&engine->adapters[i].watched, false))
+            wake_tasks(&engine->adapters[i]);
 }

@@ -48,7 +48,10 @@ static int advertise(struct ferry_engine *engine, const char *wanted)
 
 static int start(struct ferry_engine *engine, const struct ferry_engine_options *options)
 {
-    int status = adapters_open(engine);
+    int status = listeners_find_home(options->address == NULL ? "127.0.0.1" : options->address,
+                                     &engine->host.home);
+    if (status == FERRY_OK)
+        status = adapters_open(engine);
     if (status == FERRY_OK)
         status = loop_open("ferry-control", 0, &engine->control);
     for (size_t i = 0; i < engine->settings.threads && status == FERRY_OK; i++)
@@ -60,7 +63,7 @@ static int start(struct ferry_engine *engine, const struct ferry_engine_options 
     if (status == FERRY_OK)
         status = ferry_channel_open(engine, "", &engine->default_channel);
     if (status == FERRY_OK)
-        status = listeners_open(engine, options->address == NULL ? "127.0.0.1" : options->address);
+        status = listeners_open(engine);
     if (status == FERRY_OK)
         status = advertise(engine, options->advertise);
     return status;
@@ -88,6 +91,8 @@ int ferry_engine_open(const struct ferry_engine_options *options, struct ferry_e
     pthread_mutex_init(&engine->lock, NULL);
     pthread_mutex_init(&engine->placement.lock, NULL);
     condition_init(&engine->changed);
+    staging_init(&engine->staging);
+    list_init(&engine->omissions);
     list_init(&engine->channels);
     list_init(&engine->listeners);
     list_init(&engine->greeters);

@@ -15,6 +15,7 @@
 #include "base/process.h"
 #include "base/thread.h"
 #include "engine/counters.h"
+#include "engine/grants.h"
 #include "engine/inbox.h"
 #include "engine/region.h"
 #include "engine/staging.h"
@@ -24,13 +25,16 @@
 struct adapter {
     struct ferry_engine *engine;
     const struct transport *transport;
+    const struct transport *rails; /* Whose functions run its rails: the same, or pull_rails. */
+    struct grants *grants;         /* For pulled rails between hosts. */
     struct device *device;
     size_t index;
     uint64_t max_registration; /* 0 for no limit. */
     uint64_t max_operation;    /* Never 0. */
     uint64_t workers;          /* Those on its NUMA node; 0 if any will do. */
-    struct task events;        /* On the control thread, if it is `watched`. */
-    bool watched;
+    struct task events;        /* On the control thread, if its transport takes events. */
+    struct task tending;       /* On a worker, if its transport tends devices. */
+    atomic_bool watched;       /* Whether those two run. */
     counter counters[ADAPTER_COUNTERS];
 };
 
@@ -58,6 +62,8 @@ struct ferry_engine {
     struct adapter adapters[MAX_DEVICES]; /* The preferred first. */
     uint32_t key_bytes[MAX_DEVICES];
     size_t adapter_count;
+    uint64_t gpu_adapters;               /* Those that need a GPU. */
+    const struct gpu_driver *gpu_driver; /* NULL where there is none. */
     struct list omissions;
     const char *opening; /* The transport whose `open` is running. */
     struct ferry_channel *default_channel;
@@ -106,6 +112,7 @@ struct ferry_channel {
     /* Written under this and the engine's lock, so either will do for reading. */
     pthread_rwlock_t regions_lock;
     struct region_table regions;
+    bool has_stretches; /* Some region has been held in stretches. */
 };
 
 /* The workers near the adapter take turns. */
@@ -131,6 +138,26 @@ const char *adapter_format(const struct adapter *adapter, char text[ADAPTER_TEXT
 void device_events_start(struct ferry_engine *engine);
 void device_events_stop(struct ferry_engine *engine);
 
+/* Has a device tended soon, if it needs that. Only while it has rails. */
+void device_stir(struct device *device);
+
+/* The engine's part of a rail. */
+void rail_init(struct rail *rail, void *owner, struct task *task);
+
+/* Finds the GPU driver, if there is one, and does not initialise it. */
+void gpus_open(struct ferry_engine *engine);
+
+/* With no lock. Notes the GPU that a new region is on, if any, and gets ready to stage it. */
+int gpus_locate_region(struct ferry_engine *engine, struct region *region);
+
+/* Narrows @p devices to those with room, and sets the stretch and the pages of their layouts. */
+int budget_reserve(const struct ferry_engine *engine, struct region *region, uint64_t *devices);
+void budget_return(const struct adapter *adapter, struct layout *layout);
+
+/* As the transport's register_chunk. */
+int chunk_register(const struct adapter *adapter, const struct chunk *chunk, void **handle,
+                   uint8_t *key);
+
 /* Surveys the machine if it has NICs, once the workers run. Close it even after a failure. */
 int placement_open(struct ferry_engine *engine);
 void placement_close(struct ferry_engine *engine);
@@ -146,8 +173,11 @@ void placement_apply(const struct ferry_engine *engine, struct region *region,
 int chunks_register(const struct ferry_engine *engine, struct region *region, uint64_t devices);
 void chunks_deregister(const struct ferry_engine *engine, struct region *region, uint64_t devices);
 
-/* Binds the engine's sockets and starts accepting. */
-int listeners_open(struct ferry_engine *engine, const char *address);
+/* The address to bind, as the caller's options give it. May block on the name service. */
+int listeners_find_home(const char *text, struct address *out);
+
+/* Binds the engine's sockets, at its host's `home`, and starts accepting. */
+int listeners_open(struct ferry_engine *engine);
 
 /* With the engine's lock, once its state has left ENGINE_RUNNING. */
 void listeners_stop(struct ferry_engine *engine);

@@ -79,6 +79,7 @@ void inbound_rails_evict(struct inbound *session, const struct region *region);
 
 /* The transport_host's services: by the rail's holder, with no lock. */
 int inbound_rail_claim(struct rail *rail, struct claim *claim);
+int inbound_rail_settle(struct rail *rail, struct claim *claim);
 void inbound_rail_release(struct rail *rail, struct claim *claim);
 
 #endif

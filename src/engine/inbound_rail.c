@@ -32,6 +32,9 @@ struct inbound_rail {
     struct rail *rail;
     struct errand *connecting;
     bool connected;
+    struct bounce *bounce;  /* Of its staged claim. */
+    uint64_t copying_since; /* 0 unless that waits for the GPU. */
+    uint64_t active_at;     /* When its claims last moved. */
 };
 
 static int refuse_slice(const struct slice *slice, int status, const char *why)
@@ -54,8 +57,12 @@ static int grant(const struct inbound_rail *self, struct work *work)
             return refuse_slice(slice, FERRY_E_RANGE, "which are not inside a region");
         if (work->op != FERRY_READ && region->access != FERRY_READ_WRITE)
             return refuse_slice(slice, FERRY_E_ACCESS, "which are read-only");
+        if (slice > work->slices && region->gpu != work->gpu)
+            return refuse_slice(slice, FERRY_E_RANGE, "which are not on the GPU of those before");
+        work->gpu = region->gpu;
         const struct layout *layout = &region->layouts[self->adapter->index];
-        if (layout->count == 0)
+        if (!layout_holds(layout, slice->remote) ||
+            !layout_holds(layout, slice->remote + slice->length - 1))
             return refuse_slice(slice, FERRY_E_RANGE, "which this device does not hold");
         uint64_t chunk = layout_chunk_at(layout, slice->remote);
         if (slice->length > self->adapter->max_operation ||
@@ -68,6 +75,22 @@ static int grant(const struct inbound_rail *self, struct work *work)
     return FERRY_OK;
 }
 
+static struct staging *staging_of(const struct inbound_rail *self)
+{
+    return &self->adapter->engine->staging;
+}
+
+static int stage(struct inbound_rail *self, struct work *work)
+{
+    if (work->bytes > BOUNCE_BYTES)
+        return fail(FERRY_E_LIMIT, "a frame for a GPU has %" PRIu64 " bytes, above the limit of %d",
+                    work->bytes, BOUNCE_BYTES);
+    int status = staging_take(staging_of(self), true, 0, &self->bounce);
+    if (status == FERRY_PENDING)
+        self->rail->due = clock_now() + MILLISECOND;
+    return status != FERRY_OK ? status : bounce_stand_in(self->bounce, self->adapter, work);
+}
+
 int inbound_rail_claim(struct rail *rail, struct claim *claim)
 {
     struct inbound_rail *self = rail->owner;
@@ -76,9 +99,30 @@ int inbound_rail_claim(struct rail *rail, struct claim *claim)
     /* What is queued on a fenced rail must not land in a region that has reused the address. */
     int status =
         self->closing ? fail(FERRY_E_REVOKED, "the rail is fenced") : grant(self, &claim->work);
-    if (status == FERRY_OK)
+    claim->staged =
+        status == FERRY_OK && claim->work.gpu != NULL && !self->adapter->device->needs_registration;
+    if (claim->staged)
+        status = stage(self, &claim->work);
+    if (status == FERRY_OK) {
+        rail->moved |= list_empty(&self->claims);
         list_append(&self->claims, &claim->link);
+    }
     pthread_rwlock_unlock(lock);
+    return status;
+}
+
+int inbound_rail_settle(struct rail *rail, struct claim *claim)
+{
+    struct inbound_rail *self = rail->owner;
+    uint64_t now = clock_now();
+    int status = bounce_copy(self->bounce, &claim->work, claim->work.op == FERRY_READ);
+    if (status == FERRY_PENDING && self->copying_since == 0)
+        self->copying_since = now;
+    if (status == FERRY_PENDING)
+        rail->due = poll_due(now, self->copying_since);
+    else
+        self->copying_since = 0;
+    rail->moved = true;
     return status;
 }
 
@@ -89,6 +133,11 @@ void inbound_rail_release(struct rail *rail, struct claim *claim)
     list_remove(&claim->link);
     pthread_rwlock_unlock(&self->session->channel->regions_lock);
     count_up(&self->adapter->counters[BYTES_SERVED], claim->work.bytes);
+    if (claim->staged) {
+        count_up(&self->adapter->engine->counters[STAGED_BYTES], claim->work.bytes);
+        staging_give(staging_of(self), self->bounce);
+        self->bounce = NULL;
+    }
 }
 
 static void begin_closing(struct inbound_rail *self)
@@ -101,14 +150,21 @@ static void begin_closing(struct inbound_rail *self)
     task_wake(&self->task);
 }
 
+/* Repeated while it waits for the GPU. */
 static void close_rail(struct inbound_rail *self)
 {
     struct ferry_channel *channel = self->session->channel;
     pthread_mutex_lock(&channel->engine->lock);
     begin_closing(self);
     pthread_mutex_unlock(&channel->engine->lock);
+    task_watch(&self->task, -1, 0);
+    if (self->bounce != NULL && !bounce_is_quiet(self->bounce)) {
+        task_run_at(&self->task, poll_due(clock_now(), self->copying_since));
+        return;
+    }
     task_finish(&self->task);
     rail_close(self->connecting, self->adapter, self->rail);
+    staging_give(staging_of(self), self->bounce);
     socket_close(self->socket);
 }
 
@@ -129,7 +185,7 @@ static int connect_rail(struct inbound_rail *self)
     const struct transport *transport = self->adapter->transport;
     struct inbound *session = self->session;
     if (self->socket >= 0)
-        return transport->connect(self->rail, &self->theirs, self->socket);
+        return self->adapter->rails->connect(self->rail, &self->theirs, self->socket);
     if (transport->socket != RAIL_NO_SOCKET)
         return clock_now() < self->ticket_expiry
                    ? FERRY_PENDING
@@ -147,18 +203,38 @@ static int connect_rail(struct inbound_rail *self)
     return status;
 }
 
+/* A silent peer may hold its own socket, but not a bounce or a place in the device's queue. */
+static int check_time(struct inbound_rail *self)
+{
+    if (self->bounce == NULL && (!self->adapter->transport->pulls || list_empty(&self->claims)))
+        return FERRY_OK;
+    uint64_t limit = self->adapter->device->stall_ns;
+    uint64_t now = clock_now();
+    if (self->rail->moved)
+        self->active_at = now;
+    if (now - self->active_at >= limit)
+        return fail(FERRY_E_UNREACHABLE, "nothing moved for %" PRIu64 " ms", limit / MILLISECOND);
+    task_wake_at(&self->task, self->active_at + limit);
+    return FERRY_OK;
+}
+
 static int serve(struct inbound_rail *self)
 {
-    const struct transport *transport = self->adapter->transport;
     if (!self->connected) {
         int status = connect_rail(self);
         if (status != FERRY_OK)
             return status == FERRY_PENDING ? FERRY_OK : status;
         self->connected = true;
     }
-    int status = transport->progress(self->rail);
+    self->rail->due = 0;
+    self->rail->moved = false;
+    int status = self->adapter->rails->progress(self->rail);
     if (status == RAIL_AGAIN)
         task_wake(&self->task);
+    else if (status == FERRY_OK && self->rail->due != 0)
+        task_run_at(&self->task, self->rail->due);
+    if (status >= 0)
+        status = check_time(self);
     return status < 0 ? status : task_watch(&self->task, self->rail->fd, self->rail->events);
 }
 
@@ -207,14 +283,12 @@ static int open_rail(struct inbound *session, uint64_t id, struct adapter *adapt
         return fail_no_memory();
     *self = (struct inbound_rail){
         .session = session, .adapter = adapter, .id = id, .theirs = *theirs, .socket = -1};
-    int status = adapter->transport->open_rail(adapter->device, false, &self->rail, &self->ours);
+    int status = adapter->rails->open_rail(adapter->device, false, &self->rail, &self->ours);
     if (status != FERRY_OK) {
         free(self);
         return status;
     }
-    self->rail->owner = self;
-    self->rail->fd = -1;
-    list_init(&self->rail->finished);
+    rail_init(self->rail, self, &self->task);
     list_init(&self->claims);
     list_init(&self->unattached_link);
     random_fill(self->ticket.bytes, TICKET_BYTES);

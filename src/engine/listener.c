@@ -228,26 +228,25 @@ static int listen_on(struct ferry_engine *engine, struct address *address)
     return FERRY_OK;
 }
 
-static int find_own_addresses(const char *text, struct addresses *found)
+int listeners_find_home(const char *text, struct address *out)
 {
     struct host_port name;
+    struct addresses found;
     int status = host_port_parse(text, &name);
-    if (status != FERRY_OK || address_resolve(&name, true, found) == FERRY_OK)
-        return status;
-    found->count = 1;
-    return address_of_interface(&name, &found->list[0]) ? FERRY_OK
-                                                        : address_resolve(&name, false, found);
+    if (status == FERRY_OK && address_resolve(&name, true, &found) != FERRY_OK &&
+        !address_of_interface(&name, &found.list[0]))
+        status = address_resolve(&name, false, &found);
+    if (status == FERRY_OK)
+        *out = found.list[0];
+    return status;
 }
 
-int listeners_open(struct ferry_engine *engine, const char *address)
+int listeners_open(struct ferry_engine *engine)
 {
-    struct addresses found;
-    int status = find_own_addresses(address, &found);
-    if (status != FERRY_OK)
-        return status;
+    struct address bound = engine->host.home;
     pthread_mutex_lock(&engine->lock);
-    status = listen_on(engine, &found.list[0]);
-    address_format(&found.list[0], engine->address);
+    int status = listen_on(engine, &bound);
+    address_format(&bound, engine->address);
     bool needs_local = false;
     for (size_t i = 0; i < engine->adapter_count; i++)
         needs_local |= engine->adapters[i].transport->socket == RAIL_UNIX_SOCKET;

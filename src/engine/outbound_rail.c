@@ -18,47 +18,26 @@ static const struct transport *transport_of(const struct outbound_rail *self)
     return self->lane->adapter->transport;
 }
 
-void outbound_rail_stop(struct outbound_rail *self, int status)
+static const struct transport *rails_of(const struct outbound_rail *self)
+{
+    return self->lane->adapter->rails;
+}
+
+static void take_out_of_service(struct outbound_rail *self, int status)
 {
     error_keep(&self->stop, status);
     self->session->ready &= ~lane_bit(self->session, self->lane);
+}
+
+void outbound_rail_stop(struct outbound_rail *self, int status)
+{
+    take_out_of_service(self, status);
     task_wake(&self->task);
-}
-
-/* Before the peer's lock is taken for finish_works(), since this moves bytes. A work that cannot
- * be unloaded has not finished after all. */
-static int unload_finished(struct outbound_rail *self)
-{
-    int status = FERRY_OK;
-    list_each (flight, &self->rail->finished, struct flight, work.link) {
-        if (flight->bounce != NULL && bounce_unload(flight->bounce, &flight->work) != FERRY_OK) {
-            list_remove(&flight->work.link);
-            status = FERRY_E_FAULT;
-        }
-    }
-    return status;
-}
-
-static int post_works(struct outbound_rail *self, struct list *works)
-{
-    for (struct flight *flight = NULL;
-         (flight = list_pop(works, struct flight, work.link)) != NULL;) {
-        int status = flight->bounce == NULL
-                         ? FERRY_OK
-                         : bounce_load(flight->bounce, self->lane->adapter, &flight->work);
-        flight->unstageable =
-            status != FERRY_OK && status != FERRY_E_UNREACHABLE && !flight->work.at_fault;
-        if (status != FERRY_OK)
-            return status;
-        transport_of(self)->post(self->rail, &flight->work);
-    }
-    return RAIL_AGAIN;
 }
 
 static void finish_works(struct outbound_rail *self)
 {
-    for (struct work *work = NULL;
-         (work = list_pop(&self->rail->finished, struct work, link)) != NULL;)
+    for (struct work *work = NULL; (work = list_pop(&self->landed, struct work, link)) != NULL;)
         scheduler_finish(self, container_of(work, struct flight, work));
 }
 
@@ -68,12 +47,10 @@ static int exchange(struct outbound_rail *self)
     struct session *session = self->session;
     struct list works;
     list_init(&works);
-    int unloaded = unload_finished(self);
+    int status = outbound_advance(self);
+    if (status != FERRY_OK)
+        return status;
     pthread_mutex_lock(&session->peer->lock);
-    if (unloaded != FERRY_OK) {
-        self->stop.status = FERRY_OK; /* The entry at fault must get this status and no other. */
-        outbound_rail_stop(self, unloaded);
-    }
     finish_works(self);
     if (self->phase == RAIL_CONNECTED && self->rail->ready && self->stop.status == FERRY_OK) {
         self->phase = RAIL_READY;
@@ -91,11 +68,14 @@ static int exchange(struct outbound_rail *self)
     /* The wait for progress starts with the first flight. */
     self->rail->moved |= !self->busy && self->flight_count > 0;
     self->busy = self->flight_count > 0;
-    int status = self->stop.status;
+    status = self->stop.status;
     if (status != FERRY_OK)
         error_describe("%s", self->stop.message);
     pthread_mutex_unlock(&session->peer->lock);
-    return status != FERRY_OK || list_empty(&works) ? status : post_works(self, &works);
+    if (status != FERRY_OK || list_empty(&works))
+        return status;
+    status = outbound_post(self, &works);
+    return status != FERRY_OK ? status : RAIL_AGAIN;
 }
 
 /* The ticket is all that is sent on a new socket, so it goes whole or not at all. */
@@ -124,7 +104,7 @@ static int connect_rail(struct outbound_rail *self)
         status = rail_connect(&self->connecting, self->lane->adapter, self->rail,
                               &self->introduction, &self->task);
     else if ((status = present_ticket(self)) == FERRY_OK)
-        status = transport_of(self)->connect(self->rail, &self->introduction, self->socket);
+        status = rails_of(self)->connect(self->rail, &self->introduction, self->socket);
     if (status == FERRY_OK) {
         self->phase = RAIL_CONNECTED;
         self->rail->moved = true;
@@ -140,11 +120,15 @@ static int step(struct outbound_rail *self)
         status = connect_rail(self);
     if (status < 0 || self->phase < RAIL_CONNECTED)
         return status;
-    status = transport_of(self)->progress(self->rail);
-    bool news =
-        !list_empty(&self->rail->finished) || (self->rail->ready && self->phase != RAIL_READY);
+    self->rail->due = 0;
+    status = rails_of(self)->progress(self->rail);
+    bool news = !list_empty(&self->rail->finished) || !list_empty(&self->landed) ||
+                (self->rail->ready && self->phase != RAIL_READY);
     if (status < 0 || !news)
         return status;
+    /* A copy that has ended meanwhile may have posted its work. */
+    if (!list_empty(&self->copying))
+        status = RAIL_AGAIN;
     int exchanged = exchange(self);
     return exchanged != FERRY_OK ? exchanged : status;
 }
@@ -159,7 +143,8 @@ static int check_time(struct outbound_rail *self)
     uint64_t limit =
         idle ? self->session->engine->settings.idle_timeout : self->lane->adapter->device->stall_ns;
     uint64_t now = clock_now();
-    if (self->rail->moved)
+    /* A busy GPU is no fault of the path. */
+    if (self->rail->moved || !list_empty(&self->copying) || self->copied_at > self->moved_at)
         self->moved_at = now;
     self->rail->moved = false;
     if (now - self->moved_at >= limit)
@@ -173,6 +158,8 @@ static void send_fence(struct outbound_rail *self)
 {
     struct session *session = self->session;
     session->fences_sent++;
+    if (transport_of(self)->imports && (self->ops & FERRY_WRITE))
+        session->import_fence = session->fences_sent;
     if (session_is_ending(session))
         return;
     struct buffer *out = mailbox_compose(&session->mailbox, MESSAGE_FENCE);
@@ -181,22 +168,30 @@ static void send_fence(struct outbound_rail *self)
     session_send(session);
 }
 
-static void close_rail(struct outbound_rail *self, int status)
+static void await_copies(struct outbound_rail *self)
+{
+    task_run_at(&self->task, poll_due(clock_now(), self->copied_at));
+}
+
+/* Repeated while it waits for the GPU. */
+static void close_rail(struct outbound_rail *self)
 {
     struct session *session = self->session;
-    struct error error = {0};
-    error_keep(&error, status);
-    if (unload_finished(self) != FERRY_OK) {
-        error.status = FERRY_OK;
-        status = FERRY_E_FAULT;
-        error_keep(&error, status);
-    }
+    const struct error *cause = &self->cause;
+    /* Writes that have landed need no retry. */
+    list_each (work, &self->rail->finished, struct work, link)
+        if (work->op == FERRY_WRITE)
+            list_move(&self->landed, &work->link);
     pthread_mutex_lock(&session->peer->lock);
-    outbound_rail_stop(self, status);
+    take_out_of_service(self, fail(cause->status, "%s", cause->message));
     finish_works(self);
     pthread_mutex_unlock(&session->peer->lock);
 
     task_watch(&self->task, -1, 0);
+    if (!outbound_copies_are_quiet(self)) {
+        await_copies(self);
+        return;
+    }
     rail_close(self->connecting, self->lane->adapter, self->rail);
     socket_close(self->socket);
 
@@ -204,11 +199,13 @@ static void close_rail(struct outbound_rail *self, int status)
     send_fence(self);
     bool path_failed = self->stop.status != FERRY_E_CANCELLED;
     list_each (flight, &self->flights, struct flight, link) {
-        path_failed &= !flight->work.at_fault && !flight->unstageable;
-        scheduler_take_back(self, flight, &error);
+        path_failed &= !flight->work.at_fault && !flight->work.unfit;
+        scheduler_take_back(self, flight, cause);
     }
+    if (self->dropped != NULL && --self->dropped->flights == 0)
+        session_acknowledge_drops(session);
     lane_set_closed(session, self->lane,
-                    path_failed ? fail(error.status, "%s", error.message) : FERRY_OK);
+                    path_failed ? fail(cause->status, "%s", cause->message) : FERRY_OK);
     task_finish(&self->task);
     pthread_mutex_unlock(&session->peer->lock);
 }
@@ -218,20 +215,29 @@ static void settle(struct outbound_rail *self, int status)
 {
     if (status == RAIL_AGAIN)
         task_wake(&self->task);
+    else if (status == FERRY_OK && self->rail->due != 0)
+        task_run_at(&self->task, self->rail->due);
+    if (status == FERRY_OK && !list_empty(&self->copying))
+        await_copies(self);
     if (status >= 0)
         status = check_time(self);
     if (status == FERRY_OK && self->phase >= RAIL_CONNECTED)
         status = task_watch(&self->task, self->rail->fd, self->rail->events);
     else if (status == FERRY_OK)
         status = task_watch(&self->task, self->socket, EPOLLOUT);
-    if (status != FERRY_OK)
-        close_rail(self, status);
+    if (status != FERRY_OK) {
+        error_keep(&self->cause, status);
+        close_rail(self);
+    }
 }
 
 static void run(struct task *task)
 {
     struct outbound_rail *self = container_of(task, struct outbound_rail, task);
-    settle(self, step(self));
+    if (self->cause.status != FERRY_OK)
+        close_rail(self);
+    else
+        settle(self, step(self));
 }
 
 void outbound_rail_drive(struct outbound_rail *self, const struct ferry_batch *batch)
@@ -276,14 +282,14 @@ int outbound_rail_open(struct session *session, struct lane *lane)
                        : session->dialler.addresses.list[session->dialler.chosen],
     };
     struct blob introduction = {0};
-    int status = transport->open_rail(lane->adapter->device, true, &self->rail, &introduction);
+    int status = rails_of(self)->open_rail(lane->adapter->device, true, &self->rail, &introduction);
     if (status != FERRY_OK) {
         free(self);
         return status;
     }
-    self->rail->owner = self;
-    self->rail->fd = -1;
-    list_init(&self->rail->finished);
+    rail_init(self->rail, self, &self->task);
+    list_init(&self->copying);
+    list_init(&self->landed);
     list_init(&self->flights);
     task_init(&self->task, engine_next_worker(session->engine, lane->adapter), run, destroy);
     lane->rail = self;

@@ -1,67 +1,112 @@
 /* Divides a batch into parts by where its memory is, so that each part takes the NICs nearest to
- * it. Nearly every batch is one part. */
+ * it, and no work mixes two GPUs, or a GPU and the host. Nearly every batch is one part. */
 #include <stdlib.h>
 
 #include "engine/session.h"
 
-/* Past this many, entries join the last part, which then has the NICs near any of them. */
+/* Past this many, entries join the last part that is on the same GPUs, which then has the NICs
+ * near any of them. */
 enum { MOST_PARTS = INT8_MAX };
 
-struct ends {
-    struct holders local, remote;
+/* One end of an entry, and the addresses around it that are alike. */
+struct end {
+    struct holders holders;
+    uint8_t site;
+    struct extent extent;
 };
 
 struct division {
-    struct ends ends[MOST_PARTS];
+    struct ends {
+        struct end local, remote;
+    } parts[MOST_PARTS];
     size_t count;
 };
 
-/* Memory that is not registered says nothing, since any device can have it staged. */
-static struct holders holders_of(const struct region *region)
+static struct end find_end(const struct region_table *regions, uint64_t address, uint64_t stagers)
 {
-    return region == NULL ? (struct holders){UINT64_MAX, 0}
-                          : (struct holders){region->devices, ~region->far};
+    const struct region *region = region_table_find(regions, address);
+    if (region == NULL)
+        return (struct end){.holders.all = stagers};
+    struct stretch stretch = region_stretch_at(region, address);
+    return (struct end){{stretch.devices | (region->declined & stagers), ~region->far},
+                        region->site,
+                        stretch.extent};
 }
 
-static struct holders join(struct holders one, struct holders other)
+static bool end_holds(const struct end *end, uint64_t address)
 {
-    return (struct holders){one.all & other.all, one.near | other.near};
+    return address >= end->extent.start && address < end->extent.end;
 }
 
-static int8_t part_for(struct division *division, struct ends ends)
+static bool has_same_holders(const struct end *one, const struct end *other)
 {
-    size_t index = 0;
-    while (index < division->count && memcmp(&division->ends[index], &ends, sizeof(ends)) != 0)
-        index++;
-    if (index == MOST_PARTS) {
-        const struct ends *last = &division->ends[--index];
-        ends = (struct ends){join(last->local, ends.local), join(last->remote, ends.remote)};
+    return one->holders.all == other->holders.all && one->holders.near == other->holders.near;
+}
+
+static void join(struct holders *sum, struct holders more)
+{
+    *sum = (struct holders){sum->all & more.all, sum->near | more.near};
+}
+
+/* Its index, or a failure. */
+static int part_for(struct division *division, const struct ends *ends)
+{
+    struct ends *alike = NULL;
+    for (struct ends *part = division->parts; part < division->parts + division->count; part++) {
+        if (part->local.site != ends->local.site || part->remote.site != ends->remote.site)
+            continue;
+        alike = part;
+        if (has_same_holders(&part->local, &ends->local) &&
+            has_same_holders(&part->remote, &ends->remote))
+            return (int)(part - division->parts);
     }
-    division->count += index == division->count;
-    division->ends[index] = ends;
-    return (int8_t)index;
+    if (division->count < MOST_PARTS) {
+        division->parts[division->count] = *ends;
+        return (int)division->count++;
+    }
+    if (alike == NULL)
+        return fail(FERRY_E_LIMIT, "a batch joins at most %d pairs of places; split it by GPU",
+                    MOST_PARTS);
+    join(&alike->local.holders, ends->local.holders);
+    join(&alike->remote.holders, ends->remote.holders);
+    return (int)(alike - division->parts);
 }
 
-static void divide(struct ferry_batch *batch, struct division *division)
+static int mark_entries(struct ferry_batch *batch, struct division *division)
 {
-    struct ferry_channel *channel = batch->peer->channel;
-    const struct region *local = NULL;
-    const struct region *remote = NULL;
-    int8_t part = 0;
-    pthread_rwlock_rdlock(&channel->regions_lock);
+    const struct ferry_channel *channel = batch->peer->channel;
+    struct ends ends = {0};
+    int part = 0;
     for (size_t i = 0; i < batch->count; i++) {
         const struct ferry_entry *entry = &batch->entries[i];
+        uint64_t local = (uintptr_t)entry->local;
         if (entry->length == 0 || batch->results[i] != FERRY_OK)
             continue;
-        if (local == NULL || remote == NULL || !region_holds(local, (uintptr_t)entry->local, 1) ||
-            !region_holds(remote, entry->remote, 1)) {
-            local = region_table_find(&channel->regions, (uintptr_t)entry->local);
-            remote = region_table_find(&batch->session->regions, entry->remote);
-            part = part_for(division, (struct ends){holders_of(local), holders_of(remote)});
+        uint8_t site = batch->sites == NULL ? 0 : batch->sites->of_entry[batch_origin(batch, i)];
+        if (!end_holds(&ends.local, local) || !end_holds(&ends.remote, entry->remote) ||
+            site != ends.local.site) {
+            ends.local = find_end(&channel->regions, local, ~channel->engine->gpu_adapters);
+            ends.local.site = site;
+            ends.remote = find_end(&batch->session->regions, entry->remote, 0);
+            if ((part = part_for(division, &ends)) < 0)
+                return part;
         }
-        batch->results[i] = part;
+        batch->results[i] = (int8_t)part;
     }
+    return FERRY_OK;
+}
+
+static int divide(struct ferry_batch *batch, struct division *division)
+{
+    struct ferry_channel *channel = batch->peer->channel;
+    pthread_rwlock_rdlock(&channel->regions_lock);
+    int status = channel->has_stretches || batch->session->has_stretches
+                     ? batch_cut_into_pieces(batch)
+                     : FERRY_OK;
+    if (status == FERRY_OK)
+        status = mark_entries(batch, division);
     pthread_rwlock_unlock(&channel->regions_lock);
+    return status;
 }
 
 static void clear_marks(struct ferry_batch *batch)
@@ -79,38 +124,52 @@ void batch_forget_parts(struct ferry_batch *batch)
     }
 }
 
+static void start_part(struct ferry_batch *batch, size_t index, struct ends *ends)
+{
+    struct part *part = &batch->parts[index];
+    part->fresh = (struct span){.to.entry = batch->count, .part = (int8_t)index};
+    part->gpu = ends->local.site == 0 ? NULL : batch->sites->gpus[ends->local.site];
+    part->remote_on_gpu = ends->remote.site != 0;
+    if (part->gpu == NULL && !part->remote_on_gpu)
+        ends->local.holders.all &= ~batch->session->engine->gpu_adapters;
+    lanes_route(batch->session, &ends->local.holders, &ends->remote.holders, batch->route,
+                &part->routing);
+}
+
 int batch_divide(struct ferry_batch *batch, uint64_t remote_devices)
 {
+    const struct session *session = batch->session;
     struct division division;
     division.count = 0;
-    if (batch->session->has_nics)
-        divide(batch, &division);
+    int status = session->has_nics || session->has_gpus || batch->sites != NULL
+                     ? divide(batch, &division)
+                     : FERRY_OK;
     if (division.count == 0)
-        part_for(&division, (struct ends){holders_of(NULL), {remote_devices, 0}});
-    if (division.count > 1) {
-        struct part *parts = calloc(division.count, sizeof(*parts));
-        if (parts == NULL) {
-            clear_marks(batch);
-            return fail_no_memory();
-        }
-        batch->parts = parts;
-        batch->part_count = division.count;
+        division.parts[division.count++] =
+            (struct ends){.local.holders.all = UINT64_MAX, .remote.holders.all = remote_devices};
+    struct part *parts = batch->parts;
+    if (status == FERRY_OK && division.count > 1 &&
+        (parts = calloc(division.count, sizeof(*parts))) == NULL)
+        status = fail_no_memory();
+    if (status != FERRY_OK) {
+        clear_marks(batch);
+        return status;
     }
+    batch->parts = parts;
+    batch->part_count = division.count;
     bool reachable = true;
     for (size_t i = 0; i < division.count; i++) {
-        struct part *part = &batch->parts[i];
-        part->fresh = (struct span){.to.entry = batch->count, .part = (int8_t)i};
-        lanes_route(batch->session, &division.ends[i].local, &division.ends[i].remote, batch->route,
-                    &part->routing);
-        reachable &= part->routing.allowed != 0;
+        start_part(batch, i, &division.parts[i]);
+        reachable &= parts[i].routing.allowed != 0;
     }
     if (reachable)
         return FERRY_OK;
     if (batch->route != NULL)
         return fail(FERRY_E_NO_TRANSPORT, "no route named \"%s\" reaches the batch's memory",
                     batch->route);
-    return fail(FERRY_E_NO_TRANSPORT, "no pair of devices holds the batch's memory; check "
-                                      "FERRY_TOPOLOGY, or allow tcp");
+    return fail(FERRY_E_NO_TRANSPORT,
+                "no pair of devices holds the batch's memory%s; check FERRY_TOPOLOGY, or allow tcp",
+                session->has_gpus ? ", or reaches the peer's GPU" : "");
 }
 
 lane_set batch_lanes(struct ferry_batch *batch)

@@ -153,7 +153,8 @@ void placement_apply(const struct ferry_engine *engine, struct region *region, c
         add_location(topology, location, &sum);
     if (!sum.known)
         return;
-    chunks_deregister(engine, region, nics & ~sum.usable);
+    if (!region->in_stretches)
+        chunks_deregister(engine, region, nics & ~sum.usable);
     region->far = nics & ~sum.nearest;
 }
 

@@ -55,5 +55,5 @@ void rail_close(struct errand *errand, struct adapter *adapter, struct rail *rai
     if (errand != NULL)
         errand_close(errand);
     else
-        adapter->transport->close_rail(rail);
+        adapter->rails->close_rail(rail);
 }

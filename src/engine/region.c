@@ -8,7 +8,7 @@
 #include "engine/protocol.h"
 
 /* How a device holds a region, as announced. */
-enum { ABSENT, NEAR, FAR };
+enum { ABSENT, NEAR, FAR, STRETCH = 4 };
 
 struct region *region_new(uint64_t base, uint64_t length, size_t layout_count)
 {
@@ -19,6 +19,8 @@ struct region *region_new(uint64_t base, uint64_t length, size_t layout_count)
         region->length = length;
         region->footprint = size;
         region->layout_count = layout_count;
+        for (size_t i = 0; i < layout_count; i++)
+            region->layouts[i].held = (struct extent){base, base + length};
     }
     return region;
 }
@@ -32,15 +34,16 @@ void region_free(struct region *region)
     free(region);
 }
 
-static uint64_t count_chunks(const struct region *region, uint64_t anchor, uint64_t chunk_bytes)
+static uint64_t count_chunks(const struct layout *layout, uint64_t anchor, uint64_t chunk_bytes)
 {
-    return chunk_bytes == 0 ? 1 : (region->base + region->length - 1 - anchor) / chunk_bytes + 1;
+    return chunk_bytes == 0 ? 1 : (layout->held.end - 1 - anchor) / chunk_bytes + 1;
 }
 
 int region_lay_out(struct region *region, size_t device, uint64_t anchor, uint64_t chunk_bytes,
                    uint32_t key_bytes)
 {
-    uint64_t count = count_chunks(region, anchor, chunk_bytes);
+    struct layout *layout = &region->layouts[device];
+    uint64_t count = count_chunks(layout, anchor, chunk_bytes);
     /* Room is left for the fixed fields of every device. */
     if (key_bytes > 0 && count > (LARGEST_ANNOUNCEMENT - (8 << 10) - region->footprint) / key_bytes)
         return fail(FERRY_E_LIMIT,
@@ -50,19 +53,37 @@ int region_lay_out(struct region *region, size_t device, uint64_t anchor, uint64
     uint8_t *keys = NULL;
     if (key_bytes > 0 && (keys = calloc(count, key_bytes)) == NULL)
         return fail_no_memory();
-    region->layouts[device] = (struct layout){anchor, chunk_bytes, count, NULL, keys};
+    *layout = (struct layout){layout->held, layout->pages, anchor, chunk_bytes, count, NULL, keys};
     region->devices |= UINT64_C(1) << device;
     region->footprint += count * key_bytes;
     return FERRY_OK;
 }
 
-struct extent region_chunk(const struct region *region, const struct layout *layout, uint64_t index)
+struct extent layout_chunk(const struct layout *layout, uint64_t index)
 {
     uint64_t seam = layout->anchor + index * layout->chunk_bytes;
     return (struct extent){
-        index == 0 ? region->base : seam,
-        index + 1 == layout->count ? region->base + region->length : seam + layout->chunk_bytes,
+        index == 0 ? layout->held.start : seam,
+        index + 1 == layout->count ? layout->held.end : seam + layout->chunk_bytes,
     };
+}
+
+struct stretch region_stretch_at(const struct region *region, uint64_t address)
+{
+    struct stretch stretch = {{region->base, region->base + region->length}, region->devices};
+    for (size_t i = 0; region->in_stretches && i < region->layout_count; i++) {
+        const struct layout *layout = &region->layouts[i];
+        const uint64_t edges[] = {layout->held.start, layout->held.end};
+        for (size_t edge = 0; edge < COUNT_OF(edges); edge++) {
+            if (edges[edge] <= address)
+                stretch.extent.start = MAX(stretch.extent.start, edges[edge]);
+            else
+                stretch.extent.end = MIN(stretch.extent.end, edges[edge]);
+        }
+        if (!layout_holds(layout, address))
+            stretch.devices &= ~(UINT64_C(1) << i);
+    }
+    return stretch;
 }
 
 bool region_is_touched(const struct region *region, const struct work *work)
@@ -81,13 +102,21 @@ void region_encode(const struct region *region, const uint32_t *key_bytes, struc
     put_text(message, region->name);
     for (size_t i = 0; i < region->layout_count; i++) {
         const struct layout *layout = &region->layouts[i];
-        put_u8(message, layout->count == 0 ? ABSENT : (region->far >> i & 1 ? FAR : NEAR));
+        bool partly = layout->held.end - layout->held.start < region->length;
+        int holding = (region->far >> i & 1 ? FAR : NEAR) | (partly ? STRETCH : 0);
+        put_u8(message, (uint8_t)(layout->count == 0 ? ABSENT : holding));
         if (layout->count == 0)
             continue;
+        if (partly) {
+            put_u64(message, layout->held.start);
+            put_u64(message, layout->held.end);
+        }
         put_u64(message, layout->anchor);
         put_u64(message, layout->chunk_bytes);
         put_raw(message, layout->keys, layout->count * key_bytes[i]);
     }
+    if (region->site != 0)
+        put_u8(message, region->site);
 }
 
 static int malformed(void)
@@ -101,18 +130,26 @@ static int decode_layout(struct reader *message, struct region *region, size_t d
     uint8_t holding = get_u8(message);
     if (holding == ABSENT)
         return FERRY_OK;
-    region->far |= (uint64_t)(holding != NEAR) << device;
+    region->far |= (uint64_t)((holding & ~STRETCH) != NEAR) << device;
+    struct layout *layout = &region->layouts[device];
+    struct extent *held = &layout->held;
+    if (holding & STRETCH) {
+        region->in_stretches = true;
+        held->start = get_u64(message);
+        held->end = get_u64(message);
+    }
     uint64_t anchor = get_u64(message);
     uint64_t chunk_bytes = get_u64(message);
-    if (anchor > region->base || (chunk_bytes != 0 && region->base - anchor >= chunk_bytes))
+    if (held->start >= held->end || !region_holds(region, held->start, held->end - held->start) ||
+        anchor > held->start || (chunk_bytes != 0 && held->start - anchor >= chunk_bytes))
         return malformed();
     /* Checked first, so that no more is allocated than was received. */
-    uint64_t count = count_chunks(region, anchor, chunk_bytes);
+    uint64_t count = count_chunks(layout, anchor, chunk_bytes);
     if (key_bytes > 0 && count > message->left / key_bytes)
         return malformed();
     int status = region_lay_out(region, device, anchor, chunk_bytes, key_bytes);
     if (status == FERRY_OK && key_bytes > 0)
-        get_copy(message, region->layouts[device].keys, count * key_bytes);
+        get_copy(message, layout->keys, count * key_bytes);
     return status;
 }
 
@@ -132,6 +169,8 @@ int region_decode(struct reader *message, const uint32_t *key_bytes, size_t devi
     int status = FERRY_OK;
     for (size_t i = 0; i < device_count && status == FERRY_OK; i++)
         status = decode_layout(message, region, i, key_bytes[i]);
+    if (message->left > 0)
+        region->site = get_u8(message);
     if (status == FERRY_OK && message->failed)
         status = malformed();
     if (status != FERRY_OK) {

@@ -5,9 +5,16 @@
 #include "base/wire.h"
 #include "transport/transport.h"
 
+/* The addresses [start, end). */
+struct extent {
+    uint64_t start, end;
+};
+
 /* How one device holds a region: in `count` chunks, with seams every `chunk_bytes` from `anchor`.
- * The anchor is at or below the region's base. */
+ * The anchor is at or below the start of what is held. */
 struct layout {
+    struct extent held; /* The whole region, unless that is held in stretches. */
+    uint64_t pages;     /* Of the device's budget. */
     uint64_t anchor;
     uint64_t chunk_bytes;
     uint64_t count; /* 0 if the device does not hold the region. */
@@ -21,11 +28,15 @@ struct region {
     char name[FERRY_MAX_NAME + 1];
     uint64_t devices;         /* A bit for each layout that has chunks. */
     uint64_t far;             /* Those of them to use only when the others fail. */
+    bool in_stretches;        /* Some device holds only a part of it. */
+    uint8_t site;             /* 0 for host memory, else one more than its GPU's ordinal. */
     struct list dropped_link; /* Once it has left its table. */
     size_t footprint; /* Memory that a peer's copy takes; more than its announcement does. */
 
     /* This engine's. */
     char *memory;
+    const struct gpu *gpu;
+    uint64_t declined; /* Devices that cannot reach it, and so need it staged. */
     struct allocation *allocation;
     bool withdrawing; /* Peers that know it are still served; nobody else is. */
 
@@ -43,11 +54,6 @@ struct region_table {
     struct region **sorted;
     size_t count, capacity;
     size_t footprint;
-};
-
-/* The addresses [start, end) of one chunk. */
-struct extent {
-    uint64_t start, end;
 };
 
 /* NULL if out of memory. */
@@ -70,13 +76,26 @@ static inline bool region_overlaps(const struct region *region, uint64_t address
     return address < region->base + region->length && region->base < address + length;
 }
 
+static inline bool layout_holds(const struct layout *layout, uint64_t address)
+{
+    return layout->count > 0 && address >= layout->held.start && address < layout->held.end;
+}
+
 static inline uint64_t layout_chunk_at(const struct layout *layout, uint64_t address)
 {
     return layout->count == 1 ? 0 : (address - layout->anchor) / layout->chunk_bytes;
 }
 
-struct extent region_chunk(const struct region *region, const struct layout *layout,
-                           uint64_t index);
+struct extent layout_chunk(const struct layout *layout, uint64_t index);
+
+/* A part of a region that the same devices hold throughout. */
+struct stretch {
+    struct extent extent;
+    uint64_t devices;
+};
+
+/* The longest around an address of the region. */
+struct stretch region_stretch_at(const struct region *region, uint64_t address);
 
 /* Whether any of the work's remote ranges lies in the region. */
 bool region_is_touched(const struct region *region, const struct work *work);

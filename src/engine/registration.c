@@ -12,14 +12,19 @@
 /* How long peers get to finish with a region and say so. */
 #define WITHDRAWAL_GRACE SECOND
 
+static int check_range(void *base, uint64_t length)
+{
+    if (base == NULL || length == 0)
+        return fail(FERRY_E_INVALID, "a region needs an address and a length above zero");
+    if ((uintptr_t)base + length < (uintptr_t)base)
+        return fail(FERRY_E_OVERFLOW, "%" PRIu64 " bytes at %p wrap around", length, base);
+    return FERRY_OK;
+}
+
 /* A mistake here would otherwise crash this process when a peer first writes. */
 static int check_memory(void *base, uint64_t length, uint64_t access)
 {
     uintptr_t start = (uintptr_t)base;
-    if (base == NULL || length == 0)
-        return fail(FERRY_E_INVALID, "a region needs an address and a length above zero");
-    if (start + length < start)
-        return fail(FERRY_E_OVERFLOW, "%" PRIu64 " bytes at %p wrap around", length, base);
     if (mappings_first_denied(start, start + length, access == FERRY_READ_WRITE) == start + length)
         return FERRY_OK;
     uintptr_t unreadable = mappings_first_denied(start, start + length, false);
@@ -50,6 +55,7 @@ static int publish(struct ferry_channel *channel, struct region *region)
                         region->name);
     pthread_rwlock_wrlock(&channel->regions_lock);
     status = region_table_insert(&channel->regions, region);
+    channel->has_stretches |= region->in_stretches;
     pthread_rwlock_unlock(&channel->regions_lock);
     if (status == FERRY_OK)
         inbound_announce(channel, region);
@@ -66,6 +72,23 @@ static int check_options(const struct ferry_region_options *options)
     return FERRY_OK;
 }
 
+static int hold_region(struct ferry_engine *engine, struct region *region, const char *location)
+{
+    int status = gpus_locate_region(engine, region);
+    if (status == FERRY_OK && region->gpu == NULL)
+        status = check_memory(region->memory, region->length, region->access);
+    if (status != FERRY_OK)
+        return status;
+    if (region->gpu == NULL)
+        region->allocation = allocation_pin(region->memory, region->length);
+    else if (location == NULL || strcmp(location, "*") == 0)
+        location = region->gpu->name;
+    status = chunks_register(engine, region, placement_devices(engine, location));
+    if (status == FERRY_OK)
+        placement_apply(engine, region, location);
+    return status;
+}
+
 int ferry_register(struct ferry_channel *channel, void *base, uint64_t length,
                    const struct ferry_region_options *options)
 {
@@ -74,7 +97,7 @@ int ferry_register(struct ferry_channel *channel, void *base, uint64_t length,
     if ((status = channel_check(channel)) != FERRY_OK ||
         (status = options_read(&chosen, sizeof(chosen), options)) != FERRY_OK ||
         (status = check_options(&chosen)) != FERRY_OK ||
-        (status = check_memory(base, length, chosen.access)) != FERRY_OK)
+        (status = check_range(base, length)) != FERRY_OK)
         return status;
     struct ferry_engine *engine = channel->engine;
     struct region *region = region_new((uintptr_t)base, length, engine->adapter_count);
@@ -82,11 +105,9 @@ int ferry_register(struct ferry_channel *channel, void *base, uint64_t length,
         return fail_no_memory();
     region->memory = base;
     region->access = (enum ferry_access)chosen.access;
-    region->allocation = allocation_pin(base, length);
     (void)snprintf(region->name, sizeof(region->name), "%s", chosen.name ? chosen.name : "");
-    status = chunks_register(engine, region, placement_devices(engine, chosen.location));
+    status = hold_region(engine, region, chosen.location);
     if (status == FERRY_OK) {
-        placement_apply(engine, region, chosen.location);
         pthread_mutex_lock(&engine->lock);
         status = publish(channel, region);
         pthread_mutex_unlock(&engine->lock);
@@ -116,9 +137,12 @@ static int withdraw(struct ferry_channel *channel, void *base, struct region **o
     region->withdrawing = true;
     pthread_rwlock_unlock(&channel->regions_lock);
 
+    uint64_t deadline = clock_now() + WITHDRAWAL_GRACE;
     peers_withdraw(channel, region);
+    imports_recall(channel, region);
     if (region->access != FERRY_LOCAL_ONLY)
-        inbound_drop(channel, region, clock_now() + WITHDRAWAL_GRACE);
+        inbound_drop(channel, region, deadline);
+    imports_await(channel, deadline);
 
     pthread_rwlock_wrlock(&channel->regions_lock);
     region_table_remove(&channel->regions, region);

@@ -32,7 +32,7 @@ static struct outbound_rail *borrow_idle(const struct session *session, lane_set
 struct outbound_rail *scheduler_start(struct ferry_batch *batch, bool may_drive)
 {
     struct session *session = batch->session;
-    if (session == NULL || batch->stage != STAGE_MOVING)
+    if (session == NULL || batch->stage != STAGE_MOVING || batch->gated)
         return NULL;
     lane_set wanted = batch_lanes(batch);
     lane_set lanes = wanted & session->ready;
@@ -131,7 +131,7 @@ static bool may_start(const struct outbound_rail *rail, struct ferry_batch *batc
 {
     const struct session *session = batch->session;
     span_trim(span, batch->entries, batch->results);
-    return !span_empty(span) &&
+    return !span_empty(span) && !batch->gated &&
            (lanes_for(session, &batch->parts[span->part].routing) &
             lane_bit(session, rail->lane)) &&
            (batch->entries[span->from.entry].op == FERRY_READ ||
@@ -165,28 +165,34 @@ static bool has_one_entry(const struct ferry_batch *batch, const struct span *sp
     return span_empty(&rest);
 }
 
-/* For local memory that the device does not hold. FERRY_PENDING if the pool is used up. */
-static int cut_staged(struct slicer slicer, struct span *span, struct flight *flight)
+/* For local memory that the device cannot reach. FERRY_PENDING if the rail has had its share. */
+static int cut_staged(struct outbound_rail *rail, struct slicer slicer, struct span *span,
+                      struct flight *flight)
 {
-    struct staging *staging = &flight->batch->session->engine->staging;
-    int status = staging_take(staging, &flight->bounce);
+    struct staging *staging = &rail->session->engine->staging;
+    int status = staging_take(staging, false, rail->bounces, &flight->bounce);
     if (status != FERRY_OK)
         return status;
     struct device through_pool = *slicer.device;
     through_pool.needs_registration = false;
-    through_pool.work_bytes = staging->bounce_bytes;
+    through_pool.work_bytes = staging_work_bytes(rail->lane->adapter);
     slicer.device = &through_pool;
     slicer_cut(&slicer, span, &flight->work);
     if (flight->work.count == 0) {
         staging_give(staging, flight->bounce);
         flight->bounce = NULL;
     }
+    rail->bounces += flight->bounce != NULL;
     return FERRY_OK;
 }
 
-static int cut(const struct lane *lane, struct span *span, struct flight *flight)
+static int cut(struct outbound_rail *rail, struct span *span, struct flight *flight)
 {
+    const struct lane *lane = rail->lane;
+    const struct device *device = lane->adapter->device;
     struct ferry_batch *batch = flight->batch;
+    flight->work.gpu = batch->parts[span->part].gpu;
+    flight->work.remote_on_gpu = batch->parts[span->part].remote_on_gpu;
     struct ferry_channel *channel = batch->peer->channel;
     const struct slicer slicer = {
         .entries = batch->entries,
@@ -196,7 +202,7 @@ static int cut(const struct lane *lane, struct span *span, struct flight *flight
         .local_device = lane->adapter->index,
         .remote_device = lane->remote_device,
         .horizon = batch->horizon,
-        .device = lane->adapter->device,
+        .device = device,
         .max_operation = lane->max_operation,
     };
     struct span piece = *span;
@@ -204,9 +210,12 @@ static int cut(const struct lane *lane, struct span *span, struct flight *flight
         piece.to = (struct cursor){piece.from.entry + 1, 0};
     int status = FERRY_OK;
     pthread_rwlock_rdlock(&channel->regions_lock);
-    slicer_cut(&slicer, &piece, &flight->work);
-    if (flight->work.count == 0 && slicer.device->needs_registration)
-        status = cut_staged(slicer, &piece, flight);
+    /* A device that registers nothing uses the CPU, which cannot touch a GPU's memory. */
+    bool needs_cpu = flight->work.gpu != NULL && !device->needs_registration;
+    if (!needs_cpu)
+        slicer_cut(&slicer, &piece, &flight->work);
+    if (needs_cpu || (flight->work.count == 0 && device->needs_registration && !device->needs_gpu))
+        status = cut_staged(rail, slicer, &piece, flight);
     pthread_rwlock_unlock(&channel->regions_lock);
     if (status != FERRY_OK)
         return status;
@@ -244,11 +253,8 @@ static bool serve(struct outbound_rail *rail, struct ferry_batch *batch, struct 
     flight->suspect = retry != NULL && retry->suspect;
     flight->dropped = NULL;
     flight->bounce = NULL;
-    flight->unstageable = false;
-    flight->work.path = rail->lane->adapter->transport->name;
-    flight->work.fallback = NULL;
-    flight->work.at_fault = false;
-    int status = cut(rail->lane, span, flight);
+    work_reset(&flight->work, rail->lane->adapter->transport->name);
+    int status = cut(rail, span, flight);
     if (status != FERRY_OK) {
         list_append(&session->spare_flights, &flight->link);
         if (status == FERRY_PENDING)
@@ -264,6 +270,7 @@ static bool serve(struct outbound_rail *rail, struct ferry_batch *batch, struct 
     } else {
         list_append(&rail->flights, &flight->link);
         list_append(works, &flight->work.link);
+        rail->ops |= flight->work.op;
         rail->flight_count++;
         rail->flight_bytes += flight->work.bytes;
         batch->flights++;
@@ -303,6 +310,7 @@ static void leave_rail(struct outbound_rail *rail, struct flight *flight, struct
     rail->flight_count--;
     rail->flight_bytes -= flight->work.bytes;
     flight->batch->flights--;
+    rail->bounces -= flight->bounce != NULL;
     staging_give(&rail->session->engine->staging, flight->bounce);
     if (flight->dropped != NULL && --flight->dropped->flights == 0)
         session_acknowledge_drops(rail->session);
@@ -343,7 +351,7 @@ void scheduler_take_back(struct outbound_rail *rail, struct flight *flight,
         count_up(&session->engine->counters[RETRIED_BYTES], flight->work.bytes);
         list_move(&session->moving[batch->queue], &batch->stage_link);
     }
-    if (flight->unstageable && batch->stage == STAGE_MOVING) {
+    if (flight->work.unfit && batch->stage == STAGE_MOVING) {
         struct routing *routing = &batch->parts[flight->span.part].routing;
         session_note_trouble(session, fail(error->status, "%s", error->message));
         lanes_forbid(session, routing, rail->lane->tier);

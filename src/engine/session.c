@@ -77,6 +77,8 @@ static const char *what_it_awaited(const struct session *session, const struct f
 {
     if (batch->stage == STAGE_UNBOUND)
         return "a connection";
+    if (batch->gated)
+        return "the work in its stream";
     if (batch->stage == STAGE_REFRESHING)
         return "the peer's list of regions";
     if (batch->stage != STAGE_MOVING)

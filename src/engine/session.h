@@ -36,7 +36,6 @@ struct flight {
     bool suspect;           /* One of its entries broke a rail, so each is tried alone. */
     struct region *dropped; /* The oldest dropped region that waits for it. */
     struct bounce *bounce;  /* If it is staged. */
-    bool unstageable;       /* The device would not register that, which is no fault of the path. */
     struct work work;
 };
 
@@ -64,7 +63,10 @@ struct outbound_rail {
     struct ticket ticket;
     struct blob introduction; /* The target's. */
     struct error stop; /* If set it must close; FERRY_E_CANCELLED if that is no fault of its own. */
+    size_t bounces;    /* That its flights hold. */
     bool starved;      /* It has work that waits for room in the staging pool. */
+    unsigned ops;      /* The ferry_ops that it has carried, or-ed. */
+    struct region *dropped; /* The oldest dropped region that waits for it to close. */
 
     /* The holder's. */
     enum { RAIL_ASKING, RAIL_DIALLING, RAIL_CONNECTED, RAIL_READY } phase;
@@ -73,7 +75,11 @@ struct outbound_rail {
     struct address address;
     int socket;
     uint64_t moved_at;
-    bool busy; /* Whether it had flights at the latest exchange. */
+    struct list copying; /* Works that wait for their bounce to be filled or emptied. */
+    struct list landed;  /* Works that are over. */
+    uint64_t copied_at;  /* When a copy last began or ended. */
+    struct error cause;  /* Why it is closing. */
+    bool busy;           /* Whether it had flights at the latest exchange. */
 };
 
 struct dialler {
@@ -113,15 +119,16 @@ struct session {
     struct lane *lanes; /* The preferred first. */
     size_t lane_count;
     lane_set ready, failed;
-    lane_set proven; /* They have been ready at some time. */
-    bool has_nics;
+    lane_set proven;                        /* They have been ready at some time. */
+    bool has_nics, has_gpus, has_stretches; /* So that entries may differ in their lanes. */
     size_t rail_count;
     uint64_t rails_opened;
     lane_set abandoned, substitutes; /* Work has fallen back from the first to the second. */
-    bool slow_way_reported;
+    bool slow_way_reported, staging_reported;
 
     uint64_t fences_sent, fences_done;
     uint64_t write_barrier; /* No write starts before this fence is done. */
+    uint64_t import_fence;  /* Until this one is done, the target may have our memory mapped. */
 
     struct list batches;
     struct list unbound, asking, held, moving[PRIORITIES];
@@ -225,6 +232,21 @@ void batch_forget_parts(struct ferry_batch *batch);
 /* The lanes that should carry what is left of it now. */
 lane_set batch_lanes(struct ferry_batch *batch);
 
+/* ---- pieces.c. Cut with the regions' lock too, before dividing; join as the batch ends. ---- */
+
+int batch_cut_into_pieces(struct ferry_batch *batch);
+void batch_join_pieces(struct ferry_batch *batch);
+
+/* ---- imports.c ---- */
+
+/* Closes the rails that may have mapped a region of the peer's, and has its drop wait for them. */
+void imports_drop(struct session *session, struct region *region);
+
+/* With the engine's lock and no peer's. Closes the rails whose target may have mapped a region of
+ * ours; then waits, letting go of the lock, until the targets have closed theirs. */
+void imports_recall(struct ferry_channel *channel, const struct region *region);
+void imports_await(struct ferry_channel *channel, uint64_t deadline);
+
 /* ---- scheduler.c ---- */
 
 /* Wakes enough rails for a batch that has just been admitted. With @p may_drive it may instead
@@ -290,5 +312,16 @@ void outbound_rail_stop(struct outbound_rail *self, int status);
 
 /* With no lock. Runs the rail until the batch ends or a moment has passed, and lets go of it. */
 void outbound_rail_drive(struct outbound_rail *self, const struct ferry_batch *batch);
+
+/* ---- outbound_copies.c: by the rail's holder, with no lock. ---- */
+
+/* Posts new works, or starts to stage them. */
+int outbound_post(struct outbound_rail *self, struct list *works);
+
+/* Moves works on: from their bounces to the transport, and from that to `landed`. */
+int outbound_advance(struct outbound_rail *self);
+
+/* Gives up the copies. False while one still touches memory. */
+bool outbound_copies_are_quiet(struct outbound_rail *self);
 
 #endif

@@ -70,6 +70,8 @@ static int take_region(struct session *session, struct reader *body)
     if (status != FERRY_OK)
         return status;
     region->serial = ++session->announcements;
+    session->has_gpus |= region->site != 0;
+    session->has_stretches |= region->in_stretches;
     status = region_table_insert(&session->regions, region);
     if (status != FERRY_OK)
         region_free(region);
@@ -125,6 +127,7 @@ static int take_drop(struct session *session, struct reader *body)
     list_append(&session->dropped, &region->dropped_link);
     session->dropped_bytes += region->footprint;
     find_users(session, region);
+    imports_drop(session, region);
     session_acknowledge_drops(session);
     return FERRY_OK;
 }

@@ -14,11 +14,11 @@ static bool place_holds(const struct place *place, uint64_t address)
     return address - place->extent.start < place->extent.end - place->extent.start;
 }
 
-static void enter_chunk(const struct region *region, const struct layout *layout,
-                        uint32_t key_bytes, uint64_t address, struct place *place)
+static void enter_chunk(const struct layout *layout, uint32_t key_bytes, uint64_t address,
+                        struct place *place)
 {
     uint64_t index = layout_chunk_at(layout, address);
-    place->extent = region_chunk(region, layout, index);
+    place->extent = layout_chunk(layout, index);
     place->handle = layout->handles == NULL ? NULL : layout->handles[index];
     place->key = layout->keys == NULL ? NULL : layout->keys + index * key_bytes;
 }
@@ -27,10 +27,9 @@ static bool find_remote(const struct slicer *slicer, uint64_t address, struct pl
 {
     const struct region *region = region_table_find(slicer->remote, address);
     if (region == NULL || region->serial > slicer->horizon ||
-        region->layouts[slicer->remote_device].count == 0)
+        !layout_holds(&region->layouts[slicer->remote_device], address))
         return false;
-    enter_chunk(region, &region->layouts[slicer->remote_device], slicer->device->key_bytes, address,
-                place);
+    enter_chunk(&region->layouts[slicer->remote_device], slicer->device->key_bytes, address, place);
     return true;
 }
 
@@ -38,8 +37,9 @@ static bool find_local(const struct slicer *slicer, uint64_t address, struct pla
 {
     const struct region *region = region_table_from(slicer->local, address);
     bool inside = region != NULL && region->base <= address;
-    if (inside && !region->withdrawing && region->layouts[slicer->local_device].count > 0) {
-        enter_chunk(region, &region->layouts[slicer->local_device], 0, address, place);
+    if (inside && !region->withdrawing &&
+        layout_holds(&region->layouts[slicer->local_device], address)) {
+        enter_chunk(&region->layouts[slicer->local_device], 0, address, place);
         return true;
     }
     /* Unregistered memory counts as one chunk, up to the next edge of a region. */

@@ -37,6 +37,13 @@ static inline bool span_empty(const struct span *span)
            (span->from.entry == span->to.entry && span->from.offset >= span->to.offset);
 }
 
+/* Clears all that a slicer does not set. */
+static inline void work_reset(struct work *work, const char *path)
+{
+    memset(work, 0, offsetof(struct work, slices));
+    work->path = path;
+}
+
 /* Moves the span's start past the entries that have nothing to move. */
 void span_trim(struct span *span, const struct ferry_entry *entries, const int8_t *results);
 

@@ -9,28 +9,21 @@
 
 #include "engine/engine.h"
 
-enum { POOL_BYTES = 64 << 20, MOST_BOUNCES = 1024 };
+enum { BOUNCES = 96, KEPT_FOR_TARGETS = 32, POOL_BYTES = BOUNCES * BOUNCE_BYTES };
 
 struct bounce {
     struct list link;
     char *memory;
-    uint32_t length;
     void *handles[MAX_DEVICES]; /* It is registered with a device when that first needs it. */
+    const struct gpu *gpu;      /* Of the origins. */
+    struct gpu_copy *copy;
     struct iovec origins[WORK_SLICES];
 };
 
-void staging_init(struct staging *staging, const struct adapter *adapters, size_t count)
+void staging_init(struct staging *staging)
 {
-    uint64_t bytes = POOL_BYTES;
-    for (const struct adapter *adapter = adapters; adapter < adapters + count; adapter++) {
-        if (!adapter->device->needs_registration)
-            continue;
-        bytes = MIN(bytes, adapter->device->work_bytes);
-        if (adapter->max_registration != 0)
-            bytes = MIN(bytes, adapter->max_registration);
-    }
-    staging->bounce_bytes = (uint32_t)bytes;
     pthread_mutex_init(&staging->lock, NULL);
+    pthread_mutex_init(&staging->pinning, NULL);
     list_init(&staging->spare);
 }
 
@@ -40,37 +33,80 @@ void staging_release(struct staging *staging, const struct adapter *adapters)
         for (size_t i = 0; i < MAX_DEVICES; i++)
             if (bounce->handles[i] != NULL)
                 adapters[i].transport->deregister_chunk(adapters[i].device, bounce->handles[i]);
-        munmap(bounce->memory, bounce->length);
         free(bounce);
     }
+    const struct gpu *gpu = staging->pinned_for;
+    if (gpu != NULL)
+        gpu->driver->unpin(gpu, staging->memory);
+    if (staging->memory != NULL)
+        munmap(staging->memory, POOL_BYTES);
+    pthread_mutex_destroy(&staging->pinning);
     pthread_mutex_destroy(&staging->lock);
 }
 
-static int bounce_new(uint32_t length, struct bounce **out)
+/* With the lock. */
+static int map_pool(struct staging *staging)
 {
-    struct bounce *bounce = calloc(1, sizeof(*bounce));
-    if (bounce == NULL)
+    if (staging->memory != NULL)
+        return FERRY_OK;
+    void *memory =
+        mmap(NULL, POOL_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
         return fail_no_memory();
-    bounce->length = length;
-    bounce->memory = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (bounce->memory == MAP_FAILED) {
-        free(bounce);
-        return fail_no_memory();
-    }
-    *out = bounce;
+    staging->memory = memory;
     return FERRY_OK;
 }
 
-int staging_take(struct staging *staging, struct bounce **out)
+/* All at once, since pinning later could wait for a stream that is waiting for a batch. */
+int staging_prepare(struct staging *staging, const struct gpu *gpu)
+{
+    int status = gpu->driver->prepare(gpu);
+    if (status != FERRY_OK || staging->pinned_for != NULL)
+        return status;
+    pthread_mutex_lock(&staging->pinning);
+    pthread_mutex_lock(&staging->lock);
+    status = map_pool(staging);
+    pthread_mutex_unlock(&staging->lock);
+    if (status == FERRY_OK && staging->pinned_for == NULL &&
+        (status = gpu->driver->pin(gpu, staging->memory, POOL_BYTES)) == FERRY_OK)
+        staging->pinned_for = gpu;
+    pthread_mutex_unlock(&staging->pinning);
+    return status;
+}
+
+uint32_t staging_work_bytes(const struct adapter *adapter)
+{
+    uint64_t bytes = MIN(BOUNCE_BYTES, adapter->device->work_bytes);
+    bool limited = adapter->device->needs_registration && adapter->max_registration != 0;
+    return (uint32_t)(limited ? MIN(bytes, adapter->max_registration) : bytes);
+}
+
+static int add_bounce(struct staging *staging)
+{
+    int status = map_pool(staging);
+    if (status != FERRY_OK)
+        return status;
+    struct bounce *bounce = calloc(1, sizeof(*bounce));
+    if (bounce == NULL)
+        return fail_no_memory();
+    bounce->memory = staging->memory + staging->count++ * BOUNCE_BYTES;
+    list_append(&staging->spare, &bounce->link);
+    return FERRY_OK;
+}
+
+int staging_take(struct staging *staging, bool for_target, size_t held, struct bounce **out)
 {
     int status = FERRY_OK;
     pthread_mutex_lock(&staging->lock);
-    if (!list_empty(&staging->spare))
-        *out = list_pop(&staging->spare, struct bounce, link);
-    else if (staging->count == MIN(POOL_BYTES / staging->bounce_bytes, MOST_BOUNCES))
+    /* A rail leaves as many as it holds, so a few stalled peers cannot take them all. */
+    if (staging->taken + held >= (for_target ? BOUNCES : BOUNCES - KEPT_FOR_TARGETS))
         status = FERRY_PENDING;
-    else if ((status = bounce_new(staging->bounce_bytes, out)) == FERRY_OK)
-        staging->count++;
+    else if (list_empty(&staging->spare))
+        status = add_bounce(staging);
+    if (status == FERRY_OK) {
+        *out = list_pop(&staging->spare, struct bounce, link);
+        staging->taken++;
+    }
     pthread_mutex_unlock(&staging->lock);
     return status;
 }
@@ -82,35 +118,21 @@ void staging_give(struct staging *staging, struct bounce *bounce)
     pthread_mutex_lock(&staging->lock);
     /* At the front, to be taken next while it is still in the cache. */
     list_append(staging->spare.next, &bounce->link);
+    staging->taken--;
     pthread_mutex_unlock(&staging->lock);
 }
 
-/* Through the kernel where it allows that, so that a bad address is an error and not a crash. */
-static int copy(const struct bounce *bounce, struct work *work)
-{
-    bool write = work->op == FERRY_WRITE;
-    struct iovec whole = {bounce->memory, work->bytes};
-    ssize_t copied = (write ? process_vm_writev : process_vm_readv)(getpid(), bounce->origins,
-                                                                    work->count, &whole, 1, 0);
-    if (copied == (ssize_t)work->bytes)
-        return FERRY_OK;
-    work->at_fault = copied >= 0 || errno == EFAULT;
-    if (work->at_fault)
-        return fail(FERRY_E_FAULT, "the local memory is not mapped, or is read-only");
-    for (uint32_t i = 0; i < work->count; i++) {
-        void *ends[] = {bounce->origins[i].iov_base, work->slices[i].local};
-        memcpy(ends[write], ends[!write], work->slices[i].length);
-    }
-    return FERRY_OK;
-}
-
-int bounce_load(struct bounce *bounce, const struct adapter *adapter, struct work *work)
+int bounce_stand_in(struct bounce *bounce, const struct adapter *adapter, struct work *work)
 {
     void **handle = &bounce->handles[adapter->index];
-    if (*handle == NULL) {
-        struct chunk chunk = {bounce->memory, bounce->length, FERRY_LOCAL_ONLY, -1, 0, NULL};
-        uint8_t key[BLOB_BYTES];
-        int status = adapter->transport->register_chunk(adapter->device, &chunk, handle, key);
+    if (*handle == NULL && adapter->device->needs_registration) {
+        struct chunk chunk = {.base = bounce->memory,
+                              .length = staging_work_bytes(adapter),
+                              .access = FERRY_LOCAL_ONLY,
+                              .fd = -1};
+        uint8_t key[BLOB_BYTES] = {0};
+        int status = chunk_register(adapter, &chunk, handle, key);
+        work->unfit = status != FERRY_OK && status != FERRY_E_UNREACHABLE;
         if (status != FERRY_OK)
             return fail(status, "cannot stage unregistered memory: %s", ferry_last_error());
     }
@@ -122,10 +144,62 @@ int bounce_load(struct bounce *bounce, const struct adapter *adapter, struct wor
         slice->local_handle = *handle;
         at += slice->length;
     }
-    return work->op == FERRY_WRITE ? copy(bounce, work) : FERRY_OK;
+    bounce->gpu = work->gpu;
+    work->gpu = NULL;
+    return FERRY_OK;
 }
 
-int bounce_unload(const struct bounce *bounce, struct work *work)
+/* Through the kernel where it allows that, so that a bad address is an error and not a crash. */
+static int copy_on_host(const struct bounce *bounce, const struct work *work, bool inwards)
 {
-    return work->op == FERRY_READ ? copy(bounce, work) : FERRY_OK;
+    struct iovec whole = {bounce->memory, work->bytes};
+    ssize_t copied = (inwards ? process_vm_writev : process_vm_readv)(getpid(), bounce->origins,
+                                                                      work->count, &whole, 1, 0);
+    if (copied == (ssize_t)work->bytes)
+        return FERRY_OK;
+    if (copied >= 0 || errno == EFAULT)
+        return fail(FERRY_E_FAULT, "the local memory is not mapped, or is read-only");
+    for (uint32_t i = 0; i < work->count; i++) {
+        void *ends[] = {bounce->origins[i].iov_base, work->slices[i].local};
+        memcpy(ends[inwards], ends[!inwards], work->slices[i].length);
+    }
+    return FERRY_OK;
+}
+
+static int finish_copy(struct bounce *bounce)
+{
+    const struct gpu_driver *driver = bounce->gpu->driver;
+    if (!driver->copy_is_over(bounce->copy))
+        return FERRY_PENDING;
+    int status = driver->copy_finish(bounce->copy);
+    bounce->copy = NULL;
+    return status;
+}
+
+int bounce_copy(struct bounce *bounce, struct work *work, bool inwards)
+{
+    int status = FERRY_OK;
+    if (bounce->gpu == NULL)
+        status = copy_on_host(bounce, work, inwards);
+    else if (bounce->copy == NULL)
+        status = bounce->gpu->driver->copy_start(bounce->gpu, !inwards, bounce->memory,
+                                                 bounce->origins, work->count, &bounce->copy);
+    if (status == FERRY_OK && bounce->copy != NULL)
+        status = finish_copy(bounce);
+    work->at_fault = status < 0;
+    return status;
+}
+
+bool bounce_is_quiet(struct bounce *bounce)
+{
+    return bounce->copy == NULL || finish_copy(bounce) != FERRY_PENDING;
+}
+
+int staging_flush(const struct adapter *adapter, struct work *work)
+{
+    if (work->gpu == NULL || adapter->device->needs_gpu)
+        return FERRY_OK;
+    int status = work->gpu->driver->flush(work->gpu);
+    work->at_fault = status != FERRY_OK;
+    return status;
 }

@@ -7,32 +7,50 @@
 
 #include "transport/transport.h"
 
+enum { BOUNCE_BYTES = 1 << 20 };
+
 struct adapter;
 struct bounce;
 
 struct staging {
-    uint32_t bounce_bytes; /* Fits one work and one chunk of every device that may need it. */
     pthread_mutex_t lock;
+    char *memory; /* Mapped when it is first needed. */
     struct list spare;
-    size_t count;
+    size_t count, taken;
+
+    pthread_mutex_t pinning; /* Taken before the other. */
+    const struct gpu *_Atomic pinned_for;
 };
 
-void staging_init(struct staging *staging, const struct adapter *adapters, size_t count);
+void staging_init(struct staging *staging);
 
 /* Once every bounce has been given back. */
 void staging_release(struct staging *staging, const struct adapter *adapters);
 
-/* FERRY_PENDING if all are in use. */
-int staging_take(struct staging *staging, struct bounce **out);
+/* Before any bounce carries that GPU's memory. The first call may wait for the GPU. */
+int staging_prepare(struct staging *staging, const struct gpu *gpu);
 
-/* Once no device touches it. NULL is allowed. */
+/* How much of a bounce one work on this device can use. */
+uint32_t staging_work_bytes(const struct adapter *adapter);
+
+/* For a rail that has @p held already. FERRY_PENDING if that is its share. A part of the pool is
+ * kept for targets, or two engines that send to each other could wait for each other's. */
+int staging_take(struct staging *staging, bool for_target, size_t held, struct bounce **out);
+
+/* Once no device touches it and no copy is under way. NULL is allowed. */
 void staging_give(struct staging *staging, struct bounce *bounce);
 
-/* Either copy may fail with FERRY_E_FAULT, and then marks the work as at fault.
- * Before a work is posted: points its slices into the bounce, and copies a write's bytes there. */
-int bounce_load(struct bounce *bounce, const struct adapter *adapter, struct work *work);
+/* Points the work's slices into the bounce, which remembers where they were. */
+int bounce_stand_in(struct bounce *bounce, const struct adapter *adapter, struct work *work);
 
-/* After it has finished: copies a read's bytes to where they were wanted. */
-int bounce_unload(const struct bounce *bounce, struct work *work);
+/* Copies the work's bytes into the bounce, or out of it. After FERRY_PENDING repeat the call.
+ * A failure marks the work as at fault. */
+int bounce_copy(struct bounce *bounce, struct work *work, bool inwards);
+
+/* Gives up a copy that may be under way. False while it still touches memory. */
+bool bounce_is_quiet(struct bounce *bounce);
+
+/* For a read that has finished with no bounce: makes it visible to the GPU, if it went to one. */
+int staging_flush(const struct adapter *adapter, struct work *work);
 
 #endif

@@ -15,6 +15,7 @@
 
 #include <ferry/engine.h>
 
+#include "base/address.h"
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/log.h"
@@ -68,6 +69,8 @@ struct device {
     uint32_t window_bytes; /* A rail is given work while it has fewer bytes than this, */
     uint32_t window_works; /* and fewer works. Urgent work may double both. */
     uint64_t stall_ns;     /* A rail that has work and moves nothing for this long has failed. */
+
+    void *owner; /* The engine's. */
 };
 
 /* One piece of a region, within max_registration. */
@@ -77,7 +80,8 @@ struct chunk {
     enum ferry_access access;
     int fd;             /* A file that holds these bytes, or -1; open until deregistered. */
     uint64_t fd_offset; /* Where they start in it. */
-    /* Only a device that `needs_registration` is offered GPU memory. The file is then a dma-buf. */
+    /* Only a device that `needs_registration` is offered GPU memory. The file is then a dma-buf,
+     * and open only during the call. */
     const struct gpu *gpu;
 };
 
@@ -118,6 +122,7 @@ struct work {
 /* Ranges of this process that a peer's request has been granted. */
 struct claim {
     struct list link; /* The engine's. */
+    bool staged;      /* The slices point at a stand-in for the memory; see `settle`. */
     struct work work;
 };
 
@@ -139,6 +144,7 @@ struct rail {
 /* What the engine does for transports. Lives as long as their devices. */
 struct transport_host {
     const struct settings *settings;
+    struct address home; /* Where the engine is to listen. */
 
     /* Sets the message for the failure that is about to be returned. */
     void (*describe)(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -159,8 +165,13 @@ struct transport_host {
      * and count and each slice's `remote` and `length` straight from the wire, checks them all and
      * fills `bytes`, `local` and `local_handle`. The memory may be touched until the claim is
      * released or the rail is closed. A refusal must fail the rail.
+     *
+     * A rail has one staged claim at a time, and settles it: a read before it uses the bytes, a
+     * write once it has stored them. After FERRY_PENDING from either call the rail is run again
+     * when it should repeat it.
      */
     int (*claim)(struct rail *rail, struct claim *claim);
+    int (*settle)(struct rail *rail, struct claim *claim);
     void (*release)(struct rail *rail, struct claim *claim);
 };
 

@@ -2,10 +2,7 @@
  * nobody writes into another's memory. The rail's Unix socket carries the requests for writes,
  * carries the bytes too where the kernel refuses a direct copy, and while it is open stands for
  * the grant: a copy counts only if the socket is still open after it. */
-#include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -126,6 +123,10 @@ static unsigned local_route(struct device *device, const struct blob *remote_add
 /* Returns whether to copy the bytes directly. */
 static bool choose_path(unsigned reach, struct work *work)
 {
+    if (work->op == FERRY_READ && work->remote_on_gpu) {
+        work->path = "local (staged)";
+        return false;
+    }
     bool shared = reach & REACH_MAPPING;
     for (uint32_t i = 0; shared && i < work->count; i++)
         shared = local_key_is_shared(work->op == FERRY_READ ? work->slices[i].remote_key
@@ -146,25 +147,13 @@ static bool choose_path(unsigned reach, struct work *work)
     return false;
 }
 
-static int check_granted(const struct local_rail *self)
-{
-    /* Orders the copy's loads before the kernel's look at the socket; x86 always does. */
-#ifndef __x86_64__
-    atomic_thread_fence(memory_order_acquire);
-#endif
-    struct pollfd socket = {.fd = self->stream.rail.fd, .events = POLLRDHUP};
-    if (TEMP_FAILURE_RETRY(poll(&socket, 1, 0)) != 0)
-        return fail(FERRY_E_UNREACHABLE, "the other end closed the rail");
-    return FERRY_OK;
-}
-
 static int copy_sources(struct local_rail *self, const struct work *work, bool mapped)
 {
     neighbour_sweep(self->neighbour);
     int status = mapped ? neighbour_copy_mapped(self->neighbour, work, self->sources)
                         : neighbour_copy_memory(self->neighbour, work, self->sources);
     /* Memory that was withdrawn may also be gone, so this comes before any fault. */
-    int granted = check_granted(self);
+    int granted = stream_check_open(self->stream.rail.fd);
     return granted != FERRY_OK ? granted : status;
 }
 
@@ -194,7 +183,7 @@ static int pull_write(struct stream *stream, const struct work *work, const uint
     if (!mapped && !(self->reach & REACH_MEMORY))
         return fail(FERRY_E_PROTOCOL, "the peer asked for a copy that was not offered");
     /* A writer that has given up may be using its memory for something else. */
-    int status = check_granted(self);
+    int status = stream_check_open(self->stream.rail.fd);
     return status != FERRY_OK ? status : copy_sources(self, work, mapped);
 }
 

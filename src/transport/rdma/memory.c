@@ -37,6 +37,16 @@ static struct ibv_mr *pin(const struct nic *nic, void *base, uint64_t length, un
     return ibv_reg_mr_iova2(nic->domain, base, length, (uintptr_t)base, access);
 }
 
+static struct ibv_mr *pin_gpu(const struct nic *nic, const struct chunk *chunk, unsigned access)
+{
+    struct ibv_mr *pinned = chunk->fd < 0
+                                ? NULL
+                                : ibv_reg_dmabuf_mr(nic->domain, chunk->fd_offset, chunk->length,
+                                                    (uintptr_t)chunk->base, chunk->fd, (int)access);
+    /* With nvidia-peermem loaded, an ordinary registration takes the GPU's addresses. */
+    return pinned != NULL ? pinned : pin(nic, chunk->base, chunk->length, access);
+}
+
 int nic_register(struct device *device, const struct chunk *chunk, void **handle, uint8_t *key)
 {
     const struct nic *nic = nic_of(device);
@@ -46,7 +56,14 @@ int nic_register(struct device *device, const struct chunk *chunk, void **handle
         access |= IBV_ACCESS_REMOTE_READ;
     if (chunk->access == FERRY_READ_WRITE)
         access |= IBV_ACCESS_REMOTE_WRITE;
-    struct ibv_mr *pinned = pin(nic, chunk->base, chunk->length, access | IBV_ACCESS_LOCAL_WRITE);
+    unsigned writable = access | IBV_ACCESS_LOCAL_WRITE;
+    struct ibv_mr *pinned = chunk->gpu != NULL ? pin_gpu(nic, chunk, writable)
+                                               : pin(nic, chunk->base, chunk->length, writable);
+    if (pinned == NULL && chunk->gpu != NULL && errno != EIO && errno != ENODEV)
+        return nic_fail(nic, FERRY_E_NO_TRANSPORT,
+                        "the NIC cannot reach the memory of %s (%m); it needs NVIDIA's open kernel "
+                        "modules for dma-buf, or nvidia-peermem, and room in BAR1",
+                        chunk->gpu->name);
     /* Pages that cannot be written, such as a mapped file of weights, can still be sent. */
     if (pinned == NULL && errno == EFAULT && chunk->access != FERRY_READ_WRITE)
         pinned = pin(nic, chunk->base, chunk->length, access);

@@ -82,6 +82,10 @@ static int take_refusal(struct stream *stream, uint32_t reason)
     struct work *work = list_first(&stream->initiator.unanswered, struct work, link);
     if (work == NULL)
         work = list_first(&stream->initiator.unsent, struct work, link);
+    if (reason == -FERRY_E_DEVICE && work != NULL) {
+        work->at_fault = true;
+        return fail(FERRY_E_DEVICE, "the peer's GPU failed; its log says how");
+    }
     if (work == NULL || (reason != -FERRY_E_RANGE && reason != -FERRY_E_OVERFLOW &&
                          reason != -FERRY_E_ACCESS && reason != -FERRY_E_FAULT))
         return fail(FERRY_E_PROTOCOL, "the peer refused the rail, for reason %u", reason);

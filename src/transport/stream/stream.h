@@ -26,7 +26,8 @@ struct stream_initiator {
 };
 
 struct stream_target {
-    enum { AWAITING_REQUEST, RECEIVING_WRITE, SENDING_READ } step;
+    enum { AWAITING_REQUEST, RECEIVING_WRITE, UNLOADING_WRITE, LOADING_READ, SENDING_READ } step;
+    bool held_up;    /* By staging, rather than by the socket. */
     uint32_t landed; /* Writes that have not been acknowledged yet. */
     uint64_t next_sign_of_life;
     uint8_t head[2 * FRAME_HEADER_BYTES];
@@ -53,6 +54,9 @@ void stream_describe_device(struct device *device);
 void stream_connect(struct stream *stream, int socket);
 void stream_post(struct rail *rail, struct work *work);
 int stream_progress(struct rail *rail);
+
+/* Fails if the other end of a Unix socket closed it before this thread's latest loads. */
+int stream_check_open(int fd);
 
 /* Initiator only. */
 static inline bool stream_has_requests(const struct stream *stream)

@@ -52,6 +52,22 @@ static void finish_request(struct stream *stream)
     self->step = AWAITING_REQUEST;
 }
 
+/* Moves on once the bytes of a staged request are where its next step needs them. */
+static int settle_request(struct stream *stream)
+{
+    struct stream_target *self = &stream->target;
+    struct work *work = &self->claim.work;
+    int status = self->claim.staged ? stream->host->settle(&stream->rail, &self->claim) : FERRY_OK;
+    self->held_up = status == FERRY_PENDING;
+    if (status == FERRY_OK && self->step == LOADING_READ) {
+        load_answer(stream, FRAME_DATA, (uint32_t)work->bytes, work);
+        self->step = SENDING_READ;
+    } else if (status == FERRY_OK) {
+        finish_request(stream);
+    }
+    return status;
+}
+
 static int claim_request(struct stream *stream, enum frame_type type, uint32_t count,
                          const uint8_t *descriptors)
 {
@@ -75,8 +91,7 @@ static int start_request(struct stream *stream, enum frame_type type, const uint
     struct stream_target *self = &stream->target;
     struct work *work = &self->claim.work;
     if (type == FRAME_READ) {
-        load_answer(stream, FRAME_DATA, (uint32_t)work->bytes, work);
-        self->step = SENDING_READ;
+        self->step = LOADING_READ;
         return FERRY_OK;
     }
     if (type == FRAME_WRITE) {
@@ -88,7 +103,7 @@ static int start_request(struct stream *stream, enum frame_type type, const uint
         stream->puller->pull(stream, work, descriptors + RANGE_BYTES, descriptor_bytes(type));
     if (status == FERRY_OK) {
         stream->pump.moved += work->bytes;
-        finish_request(stream);
+        self->step = UNLOADING_WRITE;
     }
     return status;
 }
@@ -109,9 +124,12 @@ static int take_request(struct stream *stream)
     status = pump_peek(&stream->pump, length, &head);
     if (status != FERRY_OK)
         return status;
-    pump_skip(&stream->pump, length);
     status = claim_request(stream, type, count, head + FRAME_HEADER_BYTES);
-    return status != FERRY_OK ? status : start_request(stream, type, head + FRAME_HEADER_BYTES);
+    stream->target.held_up = status == FERRY_PENDING;
+    if (status != FERRY_OK)
+        return status;
+    pump_skip(&stream->pump, length);
+    return start_request(stream, type, head + FRAME_HEADER_BYTES);
 }
 
 static int step(struct stream *stream)
@@ -132,15 +150,19 @@ static int step(struct stream *stream)
     }
     if (self->step == AWAITING_REQUEST)
         status = take_request(stream);
-    else if ((status = pump_receive(&stream->pump)) == FERRY_OK)
-        finish_request(stream);
+    else if (self->step == RECEIVING_WRITE && (status = pump_receive(&stream->pump)) == FERRY_OK)
+        self->step = UNLOADING_WRITE;
+    if (status == FERRY_OK && (self->step == LOADING_READ || self->step == UNLOADING_WRITE))
+        status = settle_request(stream);
     return status < 0 ? refuse(stream, status) : status;
 }
 
-/* On a slow link a writer whose bytes are all in buffers would take silence for a dead rail. */
+/* A writer whose bytes are all in the buffers of a slow link, or anyone who waits for a busy GPU,
+ * would take silence for a dead rail. */
 static bool owes_sign_of_life(struct stream *stream)
 {
-    if (stream->target.step != RECEIVING_WRITE || stream->pump.moved == 0)
+    if (!stream->target.held_up &&
+        (stream->target.step != RECEIVING_WRITE || stream->pump.moved == 0))
         return false;
     uint64_t now = clock_now();
     if (now < stream->target.next_sign_of_life)
@@ -162,6 +184,8 @@ int stream_target_progress(struct stream *stream)
     }
     if (status < 0)
         return status;
-    stream->rail.events = pump_sending(&stream->pump) ? EPOLLOUT : EPOLLIN;
+    stream->rail.events = stream->target.held_up ? 0 : EPOLLIN;
+    if (pump_sending(&stream->pump))
+        stream->rail.events = EPOLLOUT;
     return status == FERRY_OK ? RAIL_AGAIN : FERRY_OK;
 }

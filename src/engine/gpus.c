@@ -1,0 +1,149 @@
+/* Recognises GPU memory, and ties batches to the caller's streams. Nothing here calls the driver
+ * with a lock held: it may be waiting for a stream whose callback needs that lock. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "engine/session.h"
+
+void gpus_open(struct ferry_engine *engine)
+{
+    const void *symbol = NULL;
+    if (module_load(&engine->settings, GPU_MODULE, GPU_SYMBOL, &symbol) != FERRY_OK)
+        return;
+    const struct gpu_driver *driver = symbol;
+    if (driver->abi == TRANSPORT_ABI && driver->load(error_describe) == FERRY_OK)
+        engine->gpu_driver = driver;
+}
+
+static bool has_gpus(const struct ferry_engine *engine)
+{
+    return engine->gpu_driver != NULL && engine->gpu_driver->is_active();
+}
+
+static bool range_holds(const struct gpu_range *range, uint64_t address)
+{
+    return address - range->start < range->end - range->start;
+}
+
+/* Widens or replaces @p range. A GPU's range is followed to the end, since a kernel that strayed
+ * past it would take the program's context down. */
+static int locate(const struct gpu_driver *driver, uint64_t address, uint64_t length,
+                  struct gpu_range *range)
+{
+    if (!range_holds(range, address))
+        driver->locate(address, range);
+    while (range->gpu != NULL && range->end - address < length) {
+        struct gpu_range next;
+        driver->locate(range->end, &next);
+        if (next.gpu != range->gpu)
+            return fail(FERRY_E_FAULT,
+                        "the %" PRIu64 " bytes at %#" PRIx64 " start on %s, whose memory ends at "
+                        "%#" PRIx64,
+                        length, address, range->gpu->name, range->end);
+        range->end = next.end;
+    }
+    return FERRY_OK;
+}
+
+int gpus_locate_region(struct ferry_engine *engine, struct region *region)
+{
+    struct gpu_range range = {0};
+    int status = has_gpus(engine) ? locate(engine->gpu_driver, region->base, region->length, &range)
+                                  : FERRY_OK;
+    if (status != FERRY_OK || range.gpu == NULL)
+        return status;
+    region->gpu = range.gpu;
+    region->site = (uint8_t)(range.gpu->ordinal + 1);
+    return staging_prepare(&engine->staging, range.gpu);
+}
+
+/* A region spares the driver the question. */
+static void recall_region(struct ferry_channel *channel, uint64_t address, struct gpu_range *range)
+{
+    pthread_rwlock_rdlock(&channel->regions_lock);
+    const struct region *region = region_table_find(&channel->regions, address);
+    if (region != NULL)
+        *range = (struct gpu_range){region->gpu, region->base, region->base + region->length};
+    pthread_rwlock_unlock(&channel->regions_lock);
+}
+
+static int note_site(struct ferry_batch *batch, size_t index, const struct gpu *gpu)
+{
+    if (batch->sites == NULL &&
+        (batch->sites = calloc(1, sizeof(*batch->sites) + batch->count)) == NULL)
+        return fail_no_memory();
+    batch->sites->of_entry[index] = (uint8_t)(gpu->ordinal + 1);
+    if (batch->sites->gpus[gpu->ordinal + 1] != NULL)
+        return FERRY_OK;
+    batch->sites->gpus[gpu->ordinal + 1] = gpu;
+    return staging_prepare(&batch->peer->channel->engine->staging, gpu);
+}
+
+static int locate_entries(struct ferry_batch *batch, const struct gpu_driver *driver)
+{
+    struct gpu_range range = {0};
+    int status = FERRY_OK;
+    for (size_t i = 0; i < batch->count && status == FERRY_OK; i++) {
+        const struct ferry_entry *entry = &batch->entries[i];
+        if (entry->length == 0 || batch->results[i] != FERRY_OK)
+            continue;
+        if (!range_holds(&range, (uintptr_t)entry->local))
+            recall_region(batch->peer->channel, (uintptr_t)entry->local, &range);
+        int located = locate(driver, (uintptr_t)entry->local, entry->length, &range);
+        if (located != FERRY_OK)
+            batch_fail_entry(batch, i, located);
+        else if (range.gpu != NULL)
+            status = note_site(batch, i, range.gpu);
+    }
+    return status;
+}
+
+/* On the driver's thread, before the batch is admitted, while it runs, or after its end. */
+static void open_gate(void *argument)
+{
+    struct ferry_batch *batch = argument;
+    pthread_mutex_lock(&batch->peer->lock);
+    batch->gated = false;
+    if (batch->session != NULL && batch->stage == STAGE_MOVING) {
+        batch_advance(batch);
+        scheduler_start(batch, false);
+    }
+    pthread_mutex_unlock(&batch->peer->lock);
+    batch_release(batch);
+}
+
+static int tie_to_stream(struct ferry_batch *batch, const struct gpu_driver *driver,
+                         const struct ferry_batch_options *options)
+{
+    int status = FERRY_OK;
+    if (options->flags & FERRY_AFTER_STREAM) {
+        batch->gated = true;
+        batch->references++;
+        if ((status = driver->after(options->stream, open_gate, batch)) != FERRY_OK)
+            batch->references--;
+    }
+    if (status == FERRY_OK && (options->flags & FERRY_BLOCK_STREAM))
+        status = driver->hold(options->stream, &batch->hold);
+    return status;
+}
+
+int gpus_admit_batch(struct ferry_batch *batch, const struct ferry_batch_options *options)
+{
+    const struct ferry_engine *engine = batch->peer->channel->engine;
+    if (has_gpus(engine)) {
+        int status = locate_entries(batch, engine->gpu_driver);
+        return status != FERRY_OK ? status : tie_to_stream(batch, engine->gpu_driver, options);
+    }
+    if (options->flags & (FERRY_AFTER_STREAM | FERRY_BLOCK_STREAM))
+        return fail(FERRY_E_DEVICE, "the batch names a stream, but %s",
+                    engine->gpu_driver == NULL ? "this host has no CUDA driver; see `ferry doctor`"
+                                               : "this process has not initialised CUDA");
+    return FERRY_OK;
+}
+
+void gpus_release_stream(struct ferry_batch *batch)
+{
+    if (batch->hold != NULL)
+        batch->peer->channel->engine->gpu_driver->release(batch->hold);
+    batch->hold = NULL;
+}

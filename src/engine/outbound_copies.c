@@ -1,0 +1,72 @@
+/* A work's way between the scheduler and the transport, through a bounce if it is staged. Copies
+ * to and from a GPU run beside the rail's other works. */
+#include "engine/session.h"
+
+static struct bounce *bounce_of(struct work *work)
+{
+    return container_of(work, struct flight, work)->bounce;
+}
+
+static int copy(struct outbound_rail *self, struct work *work)
+{
+    bool is_write = work->op == FERRY_WRITE;
+    int status = bounce_copy(bounce_of(work), work, is_write);
+    if (status != FERRY_OK)
+        return status == FERRY_PENDING ? FERRY_OK : status;
+    self->copied_at = clock_now();
+    list_remove(&work->link);
+    if (is_write)
+        self->lane->adapter->rails->post(self->rail, work);
+    else
+        list_append(&self->landed, &work->link);
+    return FERRY_OK;
+}
+
+static int start_copy(struct outbound_rail *self, struct work *work)
+{
+    self->copied_at = clock_now();
+    list_append(&self->copying, &work->link);
+    return copy(self, work);
+}
+
+int outbound_post(struct outbound_rail *self, struct list *works)
+{
+    const struct adapter *adapter = self->lane->adapter;
+    int status = FERRY_OK;
+    for (struct work *work = NULL;
+         status == FERRY_OK && (work = list_pop(works, struct work, link)) != NULL;) {
+        struct bounce *bounce = bounce_of(work);
+        if (bounce != NULL && (status = bounce_stand_in(bounce, adapter, work)) != FERRY_OK)
+            break;
+        if (bounce != NULL && work->op == FERRY_WRITE)
+            status = start_copy(self, work);
+        else
+            adapter->rails->post(self->rail, work);
+    }
+    return status;
+}
+
+int outbound_advance(struct outbound_rail *self)
+{
+    int status = FERRY_OK;
+    list_each (work, &self->copying, struct work, link)
+        if (status == FERRY_OK)
+            status = copy(self, work);
+    for (struct work *work = NULL;
+         status == FERRY_OK && (work = list_pop(&self->rail->finished, struct work, link));) {
+        if (work->op == FERRY_READ && bounce_of(work) != NULL)
+            status = start_copy(self, work);
+        else if (work->op == FERRY_WRITE ||
+                 (status = staging_flush(self->lane->adapter, work)) == FERRY_OK)
+            list_append(&self->landed, &work->link);
+    }
+    return status;
+}
+
+bool outbound_copies_are_quiet(struct outbound_rail *self)
+{
+    list_each (work, &self->copying, struct work, link)
+        if (bounce_is_quiet(bounce_of(work)))
+            list_remove(&work->link);
+    return list_empty(&self->copying);
+}
