@@ -45,4 +45,6 @@ function(engine_tests label)
 endfunction()
 
 engine_tests(local SUITES ${conformance} containers same_host ENVIRONMENT FERRY_TRANSPORTS=local)
+engine_tests(fabric SUITES ${conformance}
+    ENVIRONMENT FERRY_TRANSPORTS=fabric FI_PROVIDER=tcp FERRY_MAX_REGISTRATION=1MiB)
 engine_tests(tcp SUITES ${conformance} streams moves ENVIRONMENT FERRY_TRANSPORTS=tcp)

@@ -1,0 +1,104 @@
+/* AWS's Elastic Fabric Adapter, through libfabric's efa provider. */
+#include <dlfcn.h>
+#include <infiniband/verbs.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "transport/fabric/fabric.h"
+
+/* A NIC maps about 24 million pages, and has no way to be asked. */
+#define PAGES_PER_NIC (UINT64_C(22) << 20)
+
+/* Options of libfabric 1.19, which may be newer than our headers. */
+enum { SHARED_MEMORY_PERMITTED = 11, EMULATED_READ = -(0xefa << 16) + 1 };
+
+static struct page_budget *budget_of(const char *name)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct {
+        char name[NAME_BYTES];
+        struct page_budget budget;
+    } nics[2 * MAX_DEVICES];
+    size_t i = 0;
+    pthread_mutex_lock(&lock);
+    while (i + 1 < COUNT_OF(nics) && *nics[i].name != '\0' && strcmp(nics[i].name, name) != 0)
+        i++;
+    if (*nics[i].name == '\0') {
+        (void)snprintf(nics[i].name, NAME_BYTES, "%s", name);
+        nics[i].budget.total = PAGES_PER_NIC;
+    }
+    pthread_mutex_unlock(&lock);
+    return &nics[i].budget;
+}
+
+#define FIND(name)                                                                                 \
+    __typeof__(ibv_##name) *name = (__typeof__(ibv_##name) *)dlsym(verbs, "ibv_" #name)
+
+/* libfabric has no attribute for it. 0 if the device does not say. */
+static uint64_t ask_verbs_for_largest_region(void *verbs, const char *name)
+{
+    FIND(get_device_list);
+    FIND(free_device_list);
+    FIND(open_device);
+    FIND(close_device);
+    FIND(query_device);
+    if (!get_device_list || !free_device_list || !open_device || !close_device || !query_device)
+        return 0;
+    struct ibv_device_attr limits = {0};
+    struct ibv_device **list = get_device_list(NULL);
+    for (struct ibv_device **found = list; found != NULL && *found != NULL; found++) {
+        struct ibv_context *context =
+            strcmp((*found)->name, name) == 0 ? open_device(*found) : NULL;
+        if (context != NULL && query_device(context, &limits) != 0)
+            limits.max_mr_size = 0;
+        if (context != NULL)
+            close_device(context);
+    }
+    if (list != NULL)
+        free_device_list(list);
+    return limits.max_mr_size;
+}
+
+static int read_limits(struct nic *nic)
+{
+    /* The provider has loaded it already. */
+    void *verbs = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    if (verbs != NULL) {
+        nic->device.max_registration = ask_verbs_for_largest_region(verbs, nic->device.name);
+        dlclose(verbs);
+    }
+    if (nic->device.max_registration == 0)
+        return host_fail(nic->host, FERRY_E_NO_TRANSPORT,
+                         "libibverbs does not give its largest registration; check ibv_devinfo");
+    nic->device.pages = budget_of(nic->device.name);
+    return FERRY_OK;
+}
+
+static void prepare_endpoint(struct nic *nic, struct fid_ep *endpoint)
+{
+    /* Ferry has its own way between the processes of a host. */
+    bool permitted = false;
+    if (libfabric.version() >= FI_VERSION(1, 19))
+        fi_setopt(&endpoint->fid, FI_OPT_ENDPOINT, SHARED_MEMORY_PERMITTED, &permitted,
+                  sizeof(permitted));
+    bool emulated = true;
+    size_t size = sizeof(emulated);
+    if (endpoint == nic->server.ep &&
+        fi_getopt(&endpoint->fid, FI_OPT_ENDPOINT, EMULATED_READ, &emulated, &size) == 0)
+        nic->serves_by_hardware = !emulated;
+}
+
+static int open_efa(const struct transport_host *host, struct device **devices, size_t capacity)
+{
+    /* On the fabric "efa-direct" a server would have to be told of each new reading endpoint. */
+    static const struct provider efa = {.transport = "efa",
+                                        .name = "efa",
+                                        .fabric_name = "efa",
+                                        .hardware = "/sys/bus/pci/drivers/efa/*/infiniband",
+                                        .prepare_domain = read_limits,
+                                        .prepare_endpoint = prepare_endpoint};
+    return fabric_open(&efa, host, devices, capacity);
+}
+
+const struct transport ferry_transport = {FABRIC_TRANSPORT, .name = "efa", .rank = 14,
+                                          .open = open_efa};

@@ -1,0 +1,127 @@
+/* Registers memory with a domain, as its mr_mode demands. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+
+#include "base/wire.h"
+#include "transport/fabric/fabric.h"
+
+enum { KEY_ATTEMPTS = 16 };
+
+static int explain(const struct nic *nic, const struct chunk *chunk, int result)
+{
+    const char *cause = libfabric.strerror(-result);
+    struct rlimit locked;
+    if (result == -FI_EIO || result == -FI_ENODEV)
+        return host_fail(nic->host, FERRY_E_UNREACHABLE, "the device has failed: %s", cause);
+    if (chunk->gpu != NULL)
+        return host_fail(nic->host, FERRY_E_NO_TRANSPORT,
+                         "the NIC cannot reach the memory of %s (%s); it needs a libfabric built "
+                         "with CUDA, and dma-buf or a peer-memory driver",
+                         chunk->gpu->name, cause);
+    if (result == -EFAULT)
+        return host_fail(nic->host, FERRY_E_FAULT, "the device cannot pin this kind of memory");
+    if (result == -FI_ENOMEM && getrlimit(RLIMIT_MEMLOCK, &locked) == 0 &&
+        locked.rlim_cur != RLIM_INFINITY)
+        return host_fail(nic->host, FERRY_E_LIMIT,
+                         "locking %" PRIu64
+                         " more bytes exceeds the locked-memory limit of %" PRIu64
+                         "; raise it with `ulimit -l unlimited`, or in a container `--ulimit "
+                         "memlock=-1`. If that is not the cause, the NIC is full: use huge pages",
+                         chunk->length, (uint64_t)locked.rlim_cur);
+    return host_fail(nic->host, result == -FI_ENOMEM ? FERRY_E_NO_MEMORY : FERRY_E_SYSTEM,
+                     "the device refused a chunk of %" PRIu64 " bytes: %s; other processes share "
+                     "its tables, so try huge pages, or a lower FERRY_MAX_REGISTRATION",
+                     chunk->length, cause);
+}
+
+/* Where the key is ours to choose it is random, so that neither a guess nor an old one works. */
+static int register_with_key(struct nic *nic, struct fi_mr_attr *attributes, uint64_t flags,
+                             struct fid_mr **out)
+{
+    const struct fi_domain_attr *domain = nic->info->domain_attr;
+    int result = -FI_ENOKEY;
+    for (int i = 0; i < KEY_ATTEMPTS && result == -FI_ENOKEY; i++) {
+        uint64_t key = 0;
+        if (!(domain->mr_mode & FI_MR_PROV_KEY) && getrandom(&key, sizeof(key), 0) < 0)
+            return -errno;
+        size_t unused_bits = domain->mr_key_size == 0 ? 0 : 64 - 8 * domain->mr_key_size;
+        attributes->requested_key = key >> unused_bits;
+        result = fi_mr_regattr(nic->domain, attributes, flags, out);
+    }
+    return result;
+}
+
+static int register_on_gpu(struct nic *nic, const struct chunk *chunk, struct fi_mr_attr attributes,
+                           struct fid_mr **out)
+{
+    /* Without the capability the provider would take it for host memory. */
+    if (!(nic->info->caps & FI_HMEM))
+        return -FI_EOPNOTSUPP;
+    attributes.iface = FI_HMEM_CUDA;
+    attributes.device.cuda = (int)chunk->gpu->ordinal;
+#ifdef FI_MR_DMABUF
+    struct fi_mr_dmabuf file = {chunk->fd, chunk->fd_offset, chunk->length,
+                                (char *)chunk->base - chunk->fd_offset};
+    struct fi_mr_attr by_file = attributes;
+    by_file.dmabuf = &file;
+    if (chunk->fd >= 0 && libfabric.api >= FI_VERSION(1, 20) &&
+        register_with_key(nic, &by_file, FI_MR_DMABUF, out) == 0)
+        return 0;
+#endif
+    return register_with_key(nic, &attributes, 0, out);
+}
+
+static int register_chunk(struct nic *nic, const struct chunk *chunk, struct memory *memory)
+{
+    struct iovec range = {chunk->base, chunk->length};
+    struct fi_mr_attr attributes = {
+        .mr_iov = &range, .iov_count = 1, .access = FI_READ | FI_REMOTE_READ};
+    int result = chunk->gpu != NULL ? register_on_gpu(nic, chunk, attributes, &memory->region)
+                                    : register_with_key(nic, &attributes, 0, &memory->region);
+    /* Pages that cannot be written, such as a mapped file of weights, can still be sent. */
+    if (result == -EFAULT && chunk->gpu == NULL && chunk->access != FERRY_READ_WRITE) {
+        attributes.access = FI_REMOTE_READ;
+        result = register_with_key(nic, &attributes, 0, &memory->region);
+    }
+    if (result == 0 && (nic->info->domain_attr->mr_mode & FI_MR_ENDPOINT) &&
+        ((result = fi_mr_bind(memory->region, &nic->server.ep->fid, 0)) != 0 ||
+         (result = fi_mr_enable(memory->region)) != 0))
+        fi_close(&memory->region->fid);
+    return result == 0 ? FERRY_OK : explain(nic, chunk, result);
+}
+
+int memory_register(struct device *device, const struct chunk *chunk, void **handle, uint8_t *key)
+{
+    struct nic *nic = nic_of(device);
+    struct memory *memory = malloc(sizeof(*memory));
+    if (memory == NULL || !libfabric_enter()) {
+        free(memory);
+        return host_fail(nic->host, FERRY_E_NO_MEMORY, "out of memory, or the program exits");
+    }
+    int status = register_chunk(nic, chunk, memory);
+    if (status == FERRY_OK) {
+        store_u64(key, fi_mr_key(memory->region));
+        memory->descriptor = fi_mr_desc(memory->region);
+        *handle = memory;
+    } else {
+        free(memory);
+    }
+    libfabric_leave();
+    return status;
+}
+
+void memory_deregister(struct device *device, void *handle)
+{
+    struct memory *memory = handle;
+    if (libfabric_enter()) {
+        int result = fi_close(&memory->region->fid);
+        if (result != 0)
+            nic_of(device)->host->log(LOG_ERROR, "%s cannot deregister memory: %s", device->name,
+                                      libfabric.strerror(-result));
+        libfabric_leave();
+    }
+    free(memory);
+}
