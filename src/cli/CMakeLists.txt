@@ -6,6 +6,7 @@ add_library(ferry_cli_support STATIC child.c fail.c flags.c gpu.c json.c latency
 target_link_libraries(ferry_cli_support PUBLIC ferry ferry_cuda_driver ferry_util Threads::Threads)
 
 add_executable(ferry_cli main.c bench.c demo.c serve.c topo.c doctor.c doctor_devices.c
-               doctor_host.c doctor_peer.c devices.c findings.c probe.c)
+               doctor_host.c doctor_peer.c devices.c findings.c probe.c gpu_paths.c
+               cases.c rig.c self_test.c survey.c)
 target_link_libraries(ferry_cli PRIVATE ferry_cli_support)
 set_target_properties(ferry_cli PROPERTIES OUTPUT_NAME ferry)

@@ -3,6 +3,7 @@
 #define FERRY_CLI_DEVICES_H
 
 #include <ferry/engine.h>
+#include <stdbool.h>
 
 struct devices {
     struct ferry_device_info *list; /* The caller frees it. */
@@ -14,6 +15,11 @@ struct device_label {
 };
 
 int devices_list(struct ferry_engine *engine, struct devices *out);
+
+bool devices_use(const struct devices *devices, const char *transport);
+
+/* Whether it has a name and is not a GPU. */
+bool device_is_nic(const struct ferry_device_info *device);
 
 /* "tcp", or "rdma/mlx5_0": as its routes begin. */
 struct device_label device_label(const struct ferry_device_info *device);

@@ -63,13 +63,25 @@ static int run(char **words)
 {
     struct doctor doctor = {0};
     uint64_t as_json = 0;
+    uint64_t self_test = 0;
+    uint64_t size = 0;
     const struct flag flags[] = {
         {"wait", FLAG_DURATION, "3s", "How long the peer, and each route to it, has to answer.",
          .value = &doctor.wait_ns},
+        {"self-test", FLAG_SWITCH, NULL,
+         "Instead, test seams, fences and limits between two processes on every device, and print "
+         "a report that you can send us.",
+         .value = &self_test},
+        {"size", FLAG_SIZE, "1GiB",
+         "The largest chunk whose seam the self-test allocates enough to cross.", .value = &size},
         {"json", FLAG_SWITCH, NULL, "Print the findings as JSON.", .value = &as_json},
         {0},
     };
     flags_parse(&doctor_command, flags, words, &doctor.arguments);
+    if (self_test && doctor.arguments.operand != NULL)
+        return fail_usage("--self-test stays on this host, and takes no PEER");
+    if (self_test)
+        return self_test_run(&doctor.arguments, size, as_json);
 
     struct ferry_engine *engine = NULL;
     int status = FERRY_OK;
@@ -106,6 +118,6 @@ const struct command doctor_command = {
     .description = "Check this host's libraries, devices and limits, and print the remedy for each "
                    "problem. Given PEER, the HOST:PORT that 'ferry serve' printed, also move "
                    "checked bytes over every pair of devices and print their speeds. Exits with 1 "
-                   "only for a fault; a host that has no RDMA is healthy.",
+                   "only for a fault; a host that has no NIC or GPU is healthy.",
     .run = run,
 };

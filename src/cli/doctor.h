@@ -7,8 +7,8 @@
 #include "cli/flags.h"
 #include "cli/probe.h"
 
-/* Transports, their libraries and their devices, and the topology. Returns how many NICs are in
- * use. */
+/* Transports, their libraries and their devices, the GPUs and the topology. Returns how many NICs
+ * are in use. */
 size_t check_devices(struct findings *findings, struct ferry_engine *engine,
                      const struct devices *devices, const struct arguments *arguments);
 
@@ -22,5 +22,9 @@ int check_peer(struct findings *findings, struct ferry_engine *engine,
 
 /* The speed of each route, with a matrix for each transport that has devices. */
 void print_routes(const struct probes *probes);
+
+/* Runs the cases on every device and prints the report. Call before any engine is opened. Seams are
+ * tried under a device's own limit if that is at most `most_bytes`. */
+int self_test_run(const struct arguments *arguments, uint64_t most_bytes, bool as_json);
 
 #endif

@@ -1,10 +1,12 @@
 /* Judges what the engine says of its transports and devices. */
 #include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "cli/doctor.h"
+#include "cli/gpu_paths.h"
 
 #define SEPARATORS ", \t"
 
@@ -13,6 +15,7 @@ enum { BEST_MTU = 4096 };
 struct inventory {
     const struct devices *devices;
     const char *allowed_transports, *allowed_devices; /* The settings. */
+    struct gpus gpus;
 };
 
 /* Moves to the list's next word and returns its length, which is 0 at the end. */
@@ -37,22 +40,61 @@ static bool names(const char *list, const char *name)
 }
 
 /* Only to judge: without its library, a transport cannot tell whether there is hardware. */
-static bool kernel_has_rdma(void)
+static const struct hardware {
+    const char *transport;
+    const char *in_sysfs;
+    const char *library, *headers; /* What to install to run, and to build. */
+} hardware[] = {
+    {"rdma", "/sys/class/infiniband/*", "rdma-core (libibverbs1 and ibverbs-providers)",
+     "libibverbs-dev"},
+    {"efa", "/sys/bus/pci/drivers/efa/*:*", "a libfabric that has the efa provider",
+     "libfabric-dev"},
+    {"cxi", "/sys/class/cxi/*", "a libfabric that has the cxi provider", "libfabric-dev"},
+    {"ub", "/sys/class/ubcore/*/ubdev", "UMDK's liburma and its udma provider",
+     "a 64-bit compiler"},
+};
+#define HARDWARE_END (hardware + sizeof(hardware) / sizeof(*hardware))
+
+static bool kernel_has(const struct hardware *kind)
 {
     glob_t found;
-    bool any = glob("/sys/class/infiniband/*", GLOB_NOSORT, NULL, &found) == 0;
+    bool any = glob(kind->in_sysfs, GLOB_NOSORT, NULL, &found) == 0;
     globfree(&found);
     return any;
 }
 
-static size_t count_devices(const struct devices *devices, const char *transport, bool used)
+/* NULL unless the kernel has devices for this transport. */
+static const struct hardware *hardware_for(const char *transport)
 {
-    size_t count = 0;
+    for (const struct hardware *kind = hardware; kind < HARDWARE_END; kind++)
+        if (strcmp(kind->transport, transport) == 0 && kernel_has(kind))
+            return kind;
+    return NULL;
+}
+
+/* An EFA device is a verbs device too, and a UB bond is used through its members. */
+static bool is_served_otherwise(const struct devices *devices,
+                                const struct ferry_device_info *skipped)
+{
+    size_t length = strlen(skipped->name);
+    for (size_t i = 0; i < devices->count; i++) {
+        const char *name = devices->list[i].name;
+        if (devices->list[i].status == FERRY_OK && strncmp(name, skipped->name, length) == 0 &&
+            (name[length] == '\0' || name[length] == '-'))
+            return true;
+    }
+    return strstr(skipped->detail, "it is a bond") != NULL &&
+           devices_use(devices, skipped->transport);
+}
+
+static bool has_lost_devices(const struct devices *devices, const char *transport)
+{
     for (const struct ferry_device_info *one = devices->list; one < devices->list + devices->count;
          one++)
-        count += *one->name != '\0' && (one->status == FERRY_OK) == used &&
-                 (transport == NULL || strcmp(one->transport, transport) == 0);
-    return count;
+        if (*one->name != '\0' && one->status != FERRY_OK &&
+            strcmp(one->transport, transport) == 0 && !is_served_otherwise(devices, one))
+            return true;
+    return false;
 }
 
 static void check_used(struct findings *findings, const struct ferry_device_info *device)
@@ -78,43 +120,70 @@ static void check_used(struct findings *findings, const struct ferry_device_info
 static void check_skipped(struct findings *findings, const struct inventory *inventory,
                           const struct ferry_device_info *device)
 {
-    finding(findings, names(inventory->allowed_devices, device->name) ? LEVEL_FAULT : LEVEL_WARNING,
+    enum level level =
+        names(inventory->allowed_devices, device->name) ? LEVEL_FAULT : LEVEL_WARNING;
+    finding(findings, is_served_otherwise(inventory->devices, device) ? LEVEL_NOTE : level,
             device_label(device).text, "", "skipped: %s", device->detail);
 }
 
+/* Hardware that is simply absent gets one line, and no advice. */
 static void check_unavailable(struct findings *findings, const struct inventory *inventory,
                               const struct ferry_device_info *transport)
 {
     const char *name = transport->transport;
-    bool rdma = strcmp(name, "rdma") == 0;
-    bool wanted = names(inventory->allowed_transports, name) ||
-                  count_devices(inventory->devices, name, false) > 0;
+    const struct hardware *present = hardware_for(name);
     /* The dynamic loader's words, which have no remedy in them. */
     bool lacks_library = strstr(transport->detail, "cannot open shared object") != NULL;
-    wanted |= rdma && lacks_library && kernel_has_rdma();
-    const char *remedy = "";
-    if (lacks_library)
-        remedy = rdma ? "to use RDMA, install rdma-core (libibverbs1 and ibverbs-providers)"
-                      : "to use it, install that library";
-    else if (rdma && count_devices(inventory->devices, name, false) == 0)
-        remedy = "if this host has RDMA NICs, load their driver and ib_uverbs with modprobe";
+    bool has_lost = has_lost_devices(inventory->devices, name);
+    bool wanted = names(inventory->allowed_transports, name) || has_lost ||
+                  (lacks_library && present != NULL);
+    if (!wanted && strcmp(name, GPU_TRANSPORT) == 0 && inventory->gpus.count == 0)
+        return; /* check_gpus() says it. */
+    char remedy[128] = "";
+    if (wanted && lacks_library)
+        snprintf(remedy, sizeof(remedy), "install %s",
+                 present != NULL ? present->library : "that library");
+    else if (wanted && !has_lost && strcmp(name, "rdma") == 0)
+        snprintf(remedy, sizeof(remedy),
+                 "if this host has RDMA NICs, load their driver and ib_uverbs with modprobe");
     finding(findings, wanted ? LEVEL_FAULT : LEVEL_NOTE, name, remedy, "unavailable: %s",
             transport->detail);
 }
 
 /* A module that was never built is in no list of the engine's. */
-static void check_rdma_module(struct findings *findings, const struct inventory *inventory)
+static void check_module(struct findings *findings, const struct inventory *inventory,
+                         const struct hardware *kind)
 {
     const char *allowed = inventory->allowed_transports;
     if (next_word(&allowed, 0) > 0)
         return;
     for (size_t i = 0; i < inventory->devices->count; i++)
-        if (strcmp(inventory->devices->list[i].transport, "rdma") == 0)
+        if (strcmp(inventory->devices->list[i].transport, kind->transport) == 0)
             return;
-    finding(findings, kernel_has_rdma() ? LEVEL_FAULT : LEVEL_NOTE, "rdma",
-            "to use RDMA, build Ferry again with libibverbs-dev installed, or correct "
-            "FERRY_MODULE_PATH",
-            "unavailable: the module rdma.so is missing");
+    char remedy[128];
+    snprintf(remedy, sizeof(remedy),
+             "to use it, build Ferry again with %s, or correct FERRY_MODULE_PATH", kind->headers);
+    bool present = kernel_has(kind);
+    finding(findings, present ? LEVEL_FAULT : LEVEL_NOTE, kind->transport, present ? remedy : "",
+            "unavailable: the module %s.so is missing", kind->transport);
+}
+
+static void check_gpus(struct findings *findings, const struct inventory *inventory,
+                       struct ferry_engine *engine)
+{
+    const struct gpus *gpus = &inventory->gpus;
+    if (gpus->count == 0)
+        finding(findings, gpus->broken ? LEVEL_WARNING : LEVEL_NOTE, "gpu", "", "none: %s",
+                gpus->absence);
+    for (const struct gpu_info *gpu = gpus->list; gpu < gpus->list + gpus->count; gpu++) {
+        struct gpu_paths paths = gpu_paths_of(gpu, engine, inventory->devices);
+        finding(findings, paths.could_be_direct ? LEVEL_WARNING : LEVEL_OK, gpu->name,
+                paths.could_be_direct ? "for NICs to reach the GPU, use NVIDIA's open kernel "
+                                        "modules, or run 'modprobe nvidia-peermem'"
+                                      : "",
+                "%s, CUDA %s; on this host: %s; to others: %s", gpu->model,
+                gpus_driver_version(gpus).text, paths.same_host, paths.network);
+    }
 }
 
 /* The engine passes over a misspelt name, as one setting may serve many kinds of host. */
@@ -158,11 +227,15 @@ static void check_topology(struct findings *findings, struct ferry_engine *engin
 size_t check_devices(struct findings *findings, struct ferry_engine *engine,
                      const struct devices *devices, const struct arguments *arguments)
 {
-    struct inventory inventory = {devices, flags_setting(arguments, "transports"),
-                                  flags_setting(arguments, "devices")};
+    struct inventory inventory = {.devices = devices,
+                                  .allowed_transports = flags_setting(arguments, "transports"),
+                                  .allowed_devices = flags_setting(arguments, "devices")};
+    size_t nics = 0;
+    gpus_find(&inventory.gpus);
     finding(findings, LEVEL_OK, "engine", "", "Ferry %s", ferry_version());
     for (size_t i = 0; i < devices->count; i++) {
         const struct ferry_device_info *device = &devices->list[i];
+        nics += device->status == FERRY_OK && device_is_nic(device);
         if (device->status == FERRY_OK)
             check_used(findings, device);
         else if (*device->name != '\0')
@@ -170,9 +243,10 @@ size_t check_devices(struct findings *findings, struct ferry_engine *engine,
         else
             check_unavailable(findings, &inventory, device);
     }
-    check_rdma_module(findings, &inventory);
+    for (const struct hardware *kind = hardware; kind < HARDWARE_END; kind++)
+        check_module(findings, &inventory, kind);
     check_device_names(findings, &inventory);
-    size_t nics = count_devices(devices, NULL, true);
+    check_gpus(findings, &inventory, engine);
     check_topology(findings, engine, nics);
     return nics;
 }

@@ -10,6 +10,14 @@
 #include "cli/progress.h"
 
 static char speaker[64] = "ferry";
+static char *kept;
+static size_t kept_capacity;
+
+void fail_into(char *buffer, size_t capacity)
+{
+    kept = buffer;
+    kept_capacity = capacity;
+}
 
 void fail_as(const char *format, ...)
 {
@@ -21,6 +29,10 @@ void fail_as(const char *format, ...)
 
 __attribute__((format(printf, 1, 0))) static void say(const char *format, va_list values)
 {
+    if (kept != NULL) {
+        vsnprintf(kept, kept_capacity, format, values);
+        return;
+    }
     char message[2048];
     vsnprintf(message, sizeof(message), format, values);
     progress_clear();

@@ -3,11 +3,16 @@
 #ifndef FERRY_CLI_FAIL_H
 #define FERRY_CLI_FAIL_H
 
+#include <stddef.h>
+
 #define EXIT_USAGE 2
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 
 /* Name the speaker of later errors, such as "ferry bench". */
 void fail_as(const char *format, ...) PRINTF_LIKE(1);
+
+/* Until this is called with NULL, errors replace the text in `buffer` and are not printed. */
+void fail_into(char *buffer, size_t capacity);
 
 int fail(const char *format, ...) PRINTF_LIKE(1);
 

@@ -60,6 +60,14 @@ void gpus_find(struct gpus *out)
         describe(&out->list[out->count], out->count);
 }
 
+struct figure gpus_driver_version(const struct gpus *gpus)
+{
+    struct figure version;
+    snprintf(version.text, sizeof(version.text), "%d.%d", gpus->driver / 1000,
+             gpus->driver % 1000 / 10);
+    return version;
+}
+
 void gpu_choose(uint64_t ordinal)
 {
     chosen = ordinal;

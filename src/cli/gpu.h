@@ -7,6 +7,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "cli/report.h"
+
+/* The transport between GPUs of one host. */
+#define GPU_TRANSPORT "cuda"
+
 enum { MOST_GPUS = 64 };
 
 struct gpu_info {
@@ -26,6 +31,9 @@ struct gpus {
 
 /* Initialises the driver, and creates no context. */
 void gpus_find(struct gpus *out);
+
+/* "12.4" */
+struct figure gpus_driver_version(const struct gpus *gpus);
 
 /* Chooses the GPU of this process's later allocations. It starts as 0. */
 void gpu_choose(uint64_t ordinal);

@@ -6,6 +6,7 @@
 #include "cli/devices.h"
 #include "cli/fail.h"
 #include "cli/flags.h"
+#include "cli/gpu_paths.h"
 #include "cli/json.h"
 #include "cli/report.h"
 
@@ -13,6 +14,8 @@ struct topo {
     const struct ferry_place *places;
     size_t place_count;
     struct devices devices;
+    struct ferry_engine *engine;
+    struct gpus gpus;
 };
 
 static bool is_location(const struct ferry_place *place)
@@ -70,6 +73,17 @@ static void print_devices(const struct devices *devices)
     }
 }
 
+static void print_gpus(const struct topo *topo)
+{
+    for (const struct gpu_info *gpu = topo->gpus.list; gpu < topo->gpus.list + topo->gpus.count;
+         gpu++) {
+        struct gpu_paths paths = gpu_paths_of(gpu, topo->engine, &topo->devices);
+        printf("\n%s%s%s  %s at %s\n  on this host  %s\n  to others     %s\n",
+               report_style(STYLE_BOLD), gpu->name, report_style(STYLE_PLAIN), gpu->model, gpu->bus,
+               paths.same_host, paths.network);
+    }
+}
+
 static size_t count_names(const char *names)
 {
     size_t count = *names != '\0';
@@ -83,7 +97,7 @@ static const char *standby(const struct topo *topo, const struct ferry_place *pl
 {
     size_t nics = 0;
     for (size_t i = 0; i < topo->devices.count; i++)
-        nics += topo->devices.list[i].status == FERRY_OK && *topo->devices.list[i].name != '\0';
+        nics += topo->devices.list[i].status == FERRY_OK && device_is_nic(&topo->devices.list[i]);
     size_t others = count_names(place->others);
     if (others > 2 && others + count_names(place->nearest) == nics)
         return "all the others";
@@ -116,6 +130,7 @@ static void print_text(const struct topo *topo)
 {
     print_subtree(topo, 0, "");
     print_devices(&topo->devices);
+    print_gpus(topo);
     print_choices(topo);
 }
 
@@ -168,6 +183,17 @@ static void json_location(struct json *json, const struct ferry_place *place)
     json_close(json, '}');
 }
 
+static void json_gpu(struct json *json, const struct topo *topo, const struct gpu_info *gpu)
+{
+    struct gpu_paths paths = gpu_paths_of(gpu, topo->engine, &topo->devices);
+    json_open(json, gpu->name, '{');
+    json_text(json, "model", gpu->model);
+    json_text(json, "bus", gpu->bus);
+    json_text(json, "same_host", paths.same_host);
+    json_text(json, "network", paths.network);
+    json_close(json, '}');
+}
+
 static void print_json(const struct topo *topo)
 {
     struct json json = {0};
@@ -177,6 +203,10 @@ static void print_json(const struct topo *topo)
     for (size_t i = 0; i < topo->devices.count; i++)
         json_device(&json, &topo->devices.list[i]);
     json_close(&json, ']');
+    json_open(&json, "gpus", '{');
+    for (unsigned i = 0; i < topo->gpus.count; i++)
+        json_gpu(&json, topo, &topo->gpus.list[i]);
+    json_close(&json, '}');
     json_open(&json, "locations", '{');
     for (size_t i = 0; i < topo->place_count; i++)
         if (is_location(&topo->places[i]))
@@ -195,17 +225,17 @@ static int run(char **words)
     struct arguments arguments;
     flags_parse(&topo_command, flags, words, &arguments);
 
-    struct ferry_engine *engine = NULL;
     struct topo topo = {0};
-    int code = flags_open_engine(&arguments, NULL, &engine);
+    gpus_find(&topo.gpus);
+    int code = flags_open_engine(&arguments, NULL, &topo.engine);
     if (code == 0)
-        code = fail_on(ferry_engine_places(engine, &topo.places, &topo.place_count));
+        code = fail_on(ferry_engine_places(topo.engine, &topo.places, &topo.place_count));
     if (code == 0)
-        code = devices_list(engine, &topo.devices);
+        code = devices_list(topo.engine, &topo.devices);
     if (code == 0)
         (json ? print_json : print_text)(&topo);
     free(topo.devices.list);
-    ferry_engine_close(engine);
+    ferry_engine_close(topo.engine);
     return code;
 }
 

@@ -17,6 +17,13 @@ class Program:
         self.path = path
         self.started = []
 
+    def built(self, name):
+        """A folder of test libraries, in the program's build tree."""
+        folder = self.path.parents[1] / name
+        if not folder.exists():
+            pytest.skip(f"{folder} was not built")
+        return folder
+
     def start(self, *words, env=None, **options):
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("FERRY_")}
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options

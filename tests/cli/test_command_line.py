@@ -65,6 +65,7 @@ def test_settings_page_is_up_to_date(ferry):
         (["serve", "--size", "4 parsecs"], "not '4 parsecs'"),
         (["serve", "--size", "99999999999 TiB"], "--size takes a size"),
         (["serve", "one", "two"], "unexpected argument 'two'"),
+        (["doctor", "--self-test", "127.0.0.1:1"], "takes no PEER"),
         (["bench", "--gpu", "--memory=shared"], "contradicts"),
         (["bench", "127.0.0.1:1", "--peer-memory=gpu"], "flags of its"),
         (["bench", "127.0.0.1:1", "--size", "4k,,8k"], "not ''"),

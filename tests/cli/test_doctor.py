@@ -41,6 +41,27 @@ def test_a_host_without_rdma_is_healthy(ferry):
     assert report["routes"] == []
 
 
+@pytest.mark.parametrize(
+    ("subject", "hardware"),
+    [
+        ("rdma", "class/infiniband"),
+        ("efa", "bus/pci/drivers/efa"),
+        ("cxi", "class/cxi"),
+        ("ub", "class/ubcore"),
+        ("gpu", "module/nvidia"),
+    ],
+)
+def test_absent_hardware_is_one_calm_line(ferry, subject, hardware):
+    if any(Path("/sys", hardware).glob("*")):
+        pytest.skip(f"this host has /sys/{hardware}")
+    result = ferry.run("doctor")
+    lines = result.stdout.splitlines()
+    (at,) = (at for at, line in enumerate(lines) if line.split()[1:2] == [subject])
+    assert lines[at].startswith("note ")
+    assert "->" not in lines[at + 1]
+    assert result.stderr == ""
+
+
 @without_rdma
 @pytest.mark.parametrize(("allowed", "subject"), [("rdma", "engine"), ("tcp, RDMA", "rdma")])
 def test_rdma_that_is_demanded_and_absent_is_a_fault(ferry, allowed, subject):
@@ -51,10 +72,11 @@ def test_rdma_that_is_demanded_and_absent_is_a_fault(ferry, allowed, subject):
 
 
 @without_rdma
-def test_missing_modules_are_named_with_their_remedies(ferry, tmp_path):
+def test_missing_modules_are_named(ferry, tmp_path):
     report = doctor(ferry, "--module-path", tmp_path)
     assert report["faults"] == 0
-    assert "libibverbs-dev" in report["rdma"]["remedy"]
+    for name in ("rdma", "efa", "cxi", "ub"):
+        assert f"{name}.so is missing" in report[name]["detail"]
     assert "install hwloc" in report["topology"]["detail"]
 
 

@@ -148,3 +148,11 @@ def test_bench_fails_when_the_peer_dies(ferry):
     assert bench.wait(20) == 1
     assert "checked" not in bench.stdout.read()
     assert bench.stderr.read().count("ferry bench: ") == 1
+
+
+def test_without_a_peer_bench_runs_named_shapes_against_its_own(ferry):
+    words = ("--shape=tokens,ping", "--op=write", "--time=1ms", "--route=tcp")
+    rows = ferry.json("bench", *words)["results"]
+    shapes = [(row["shape"], row["size"], row["batch"], row["path"]) for row in rows]
+    assert shapes == [("tokens", 2048, 16384, "tcp"), ("ping", 4096, 1, "tcp")]
+    assert all(row["checked_bytes"] >= row["size"] * row["batch"] for row in rows)

@@ -29,8 +29,7 @@ static void *open_library(void)
     void *library = dlopen("liburma.so.0", RTLD_NOW | RTLD_LOCAL);
     if (library != NULL)
         return library;
-    (void)snprintf(obstacle, sizeof(obstacle), "%s; a host with UB devices needs UMDK's liburma",
-                   dlerror());
+    (void)snprintf(obstacle, sizeof(obstacle), "UMDK is absent (%s)", dlerror());
     return dlopen("liburma.so", RTLD_NOW | RTLD_LOCAL);
 }
 
