@@ -1,0 +1,30 @@
+# The real efa, cxi and ub modules over doubles of the libraries that they load.
+
+# The doubles have the real libraries' names, so they stay out of the folder that holds libferry.
+set(doubles ${CMAKE_CURRENT_BINARY_DIR}/doubles)
+find_package(Threads REQUIRED)
+
+function(add_double target name version)
+    file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+    add_library(${target} SHARED ${sources})
+    set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} SOVERSION ${version}
+                          LIBRARY_OUTPUT_DIRECTORY ${doubles} C_VISIBILITY_PRESET default)
+    target_include_directories(${target} PUBLIC .)
+    target_compile_options(${target} PRIVATE -Wno-unused-parameter)
+    target_link_options(${target} PRIVATE LINKER:-Bsymbolic)
+    target_link_libraries(${target} PUBLIC $<$<NOT:$<STREQUAL:${target},fake_nics>>:fake_nics>
+                          Threads::Threads)
+endfunction()
+
+add_double(fake_nics fake_nics 0 fake/core/*.c)
+add_double(fake_urma urma 0 fake/urma/*.c)
+add_double(fake_fabric fabric 1 fake/fabric/*.c)
+add_double(fake_efa_verbs ibverbs 1 fake/verbs.c)
+
+add_library(nics_rig STATIC rig.c)
+target_include_directories(nics_rig PUBLIC ../engine)
+target_link_libraries(nics_rig PUBLIC engine_harness fake_nics)
+foreach(suite devices faults imports pages registration)
+    add_executable(nics_${suite} ${suite}.c)
+    target_link_libraries(nics_${suite} PRIVATE nics_rig)
+endforeach()

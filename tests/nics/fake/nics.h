@@ -1,0 +1,59 @@
+/*
+ * How a test describes, disturbs and watches the simulated NICs of its own process.
+ *
+ * The hardware comes from the environment, so that peer processes have the same. It is read when a
+ * device is listed or opened:
+ *
+ *   FAKE_NIC_COUNT             2       NICs, up to FAKE_MAX_NICS
+ *   FAKE_NIC_BROKEN            none    the one that is listed but cannot be opened
+ *   FAKE_NIC_MAX_REGISTRATION  262144  bytes
+ *   FAKE_NIC_MAX_OPERATION     48000   bytes
+ *   FAKE_NIC_DEPTH             32      reads in one queue
+ *
+ * Any thread may call these functions. A misuse of a device aborts the process with a message.
+ */
+#ifndef FAKE_NICS_H
+#define FAKE_NICS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { FAKE_MAX_NICS = 8, EVERY_NIC = -1, FAKE_USUAL_POSTS_PER_REFUSAL = 61 };
+
+/** What one EFA NIC can map. Nothing is pinned, so the memory may be sparse. */
+#define FAKE_EFA_PAGES UINT64_C(24000000)
+
+enum fake_count {
+    /* What exists now. */
+    FAKE_OBJECTS, /**< Everything that has to be closed, the next five included. */
+    FAKE_REGIONS,
+    FAKE_PORTS, /**< Endpoints and jetties. */
+    FAKE_IMPORTS,
+    FAKE_READS_IN_FLIGHT,
+    FAKE_LIVE_KEYS, /**< That a peer can read with, whether or not their region is open. */
+    FAKE_PAGES,
+    /* What has happened. */
+    FAKE_WRITABLE_KEYS,
+    FAKE_REGISTRATIONS_REFUSED,
+    FAKE_POSTS_REFUSED,
+    FAKE_READS_FAILED,
+    FAKE_READS_DROPPED, /**< By closing or draining their queue. */
+    FAKE_READS_OVERTAKEN,
+    FAKE_BYTES_READ,
+    FAKE_COUNTS
+};
+
+uint64_t fake_count(int nic, enum fake_count what);
+/** What guards the key that was made last: on UB, its token. */
+uint64_t fake_latest_secret(void);
+
+/** Refuse step @p step from now, counting from 1, of registering: on CXI a region takes three. */
+void fake_fail_registration(unsigned step);
+/** The next @p count reads end in an error completion, with only some of their bytes landed. */
+void fake_fail_reads(unsigned count);
+/** Every so often a queue with room refuses a post, until it is polled. 0 for never. */
+void fake_refuse_posts(unsigned one_in);
+/** Reads from and to a NIC that is down wait, with no word, until it is up. */
+void fake_set_down(int nic, bool down);
+
+#endif
