@@ -54,7 +54,7 @@ static bool write_and_read_back(struct worker *worker, struct ferry_peer *peer,
     entry.op = FERRY_WRITE;
     if (!succeeds(worker, transfer(peer, entry)))
         return false;
-    memset(entry.local, 0, entry.length);
+    pattern_fill(entry.local, entry.length, MARKER);
     entry.op = FERRY_READ;
     if (!succeeds(worker, transfer(peer, entry)))
         return false;
@@ -151,7 +151,7 @@ static void each_notification_goes_to_exactly_one_of_many_receivers(void **state
     struct pair pair = PAIR();
     struct crew crew;
     pair.peer = peer_open(pair.channel, pair.address);
-    memset(pair.local, 0, pair.length);
+    pair.local = memory_zeroed(pair.length, 0);
     crew_start(&crew, &pair, send_one_and_take_one);
     assert_int_equal(crew_finish(&crew, FERRY_OK), WORKERS * scaled_down(300));
     expect_no_notification(pair.channel);

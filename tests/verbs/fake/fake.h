@@ -38,6 +38,7 @@ struct fake_device {
     uint32_t max_msg_sz;
     int max_qp_wr, max_cqe, max_sge, max_sge_rd, max_rd_atom;
     int max_inline; /**< Negative for none. */
+    bool dmabuf, peer_memory; /**< How it reaches GPU memory, if at all. */
 };
 
 /** Strings must last until fake_reset(). */
@@ -46,6 +47,17 @@ void fake_add(const struct fake_device *description);
 
 /** Forget devices and behaviour. Returns the first violation, a leak included, or NULL. */
 const char *fake_reset(void);
+
+/** What NICs see of a double of a GPU driver. */
+struct fake_gpus {
+    bool (*holds)(uint64_t address);
+    /** Where a range of a dma-buf lies; 0 if it is no dma-buf, or too short. */
+    uint64_t (*dmabuf_address)(int fd, uint64_t offset, uint64_t length);
+    void (*dma)(uint64_t to, uint64_t from, uint64_t length);
+};
+
+/** Until fake_reset(). Without it all memory is the host's. */
+void fake_attach_gpus(const struct fake_gpus *gpus);
 
 /* ---- Behaviour ---- */
 
@@ -100,6 +112,7 @@ struct fake_counts {
     uint64_t waiting;          /**< Requests that are posted and not carried out. */
     uint64_t most_outstanding; /**< In one send queue. */
     uint64_t queue_pairs, regions, registered_bytes;
+    uint64_t dmabuf_regions, peer_memory_regions; /**< Ever. */
     uint64_t unacknowledged_events;
     struct ibv_ah_attr path; /**< Of the queue pair that was connected last. */
     enum ibv_mtu path_mtu;

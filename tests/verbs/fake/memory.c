@@ -1,4 +1,6 @@
 /* Protection domains, memory regions and their keys. */
+#include <inttypes.h>
+
 #include "model.h"
 
 #define REMOTE_ACCESS ((unsigned)(IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE))
@@ -61,8 +63,31 @@ static int check_region(const struct device *device, size_t length, unsigned acc
     return ENOMEM;
 }
 
-struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
-                                unsigned access)
+static int check_plain(struct device *device, uint64_t address, uint64_t iova)
+{
+    if (iova != address)
+        return EOPNOTSUPP;
+    if (is_on_gpu(address) && !device->limits.peer_memory)
+        return EFAULT;
+    device->counts.peer_memory_regions += is_on_gpu(address);
+    return 0;
+}
+
+static int check_dmabuf(struct device *device, int fd, uint64_t offset, size_t length,
+                        uint64_t iova)
+{
+    if (!device->limits.dmabuf || model.gpus == NULL)
+        return EOPNOTSUPP;
+    if (model.gpus->dmabuf_address(fd, offset, length) != iova)
+        return violate(EINVAL, "%zu bytes at offset %" PRIu64 " of a dma-buf are not at %#" PRIx64,
+                       length, offset, iova);
+    device->counts.dmabuf_regions++;
+    return 0;
+}
+
+/* @p start is an address, or with a dma-buf an offset in it. */
+static struct ibv_mr *region_new(struct ibv_pd *pd, int dmabuf, uint64_t start, size_t length,
+                                 uint64_t iova, unsigned access)
 {
     struct fake_behaviour behaviour = current_behaviour();
     struct fake_registration registration = {pd->context->device->name, length, access};
@@ -71,7 +96,11 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
         return NULL;
     LOCK_MODEL();
     struct device *device = device_of(pd->context);
-    errno = iova == (uintptr_t)addr ? check_region(device, length, access) : EOPNOTSUPP;
+    void *addr = (void *)(uintptr_t)iova;
+    errno = check_region(device, length, access);
+    if (errno == 0)
+        errno = dmabuf < 0 ? check_plain(device, start, iova)
+                           : check_dmabuf(device, dmabuf, start, length, iova);
     if (errno != 0)
         return NULL;
     struct region *self = allocate(sizeof(*self));
@@ -82,6 +111,25 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
     device->counts.regions++;
     device->counts.registered_bytes += length;
     return &self->verbs;
+}
+
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+                                unsigned access)
+{
+    return region_new(pd, -1, (uintptr_t)addr, length, iova, access);
+}
+
+struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+                                 int fd, int access)
+{
+    errno = EBADF;
+    return fd < 0 ? NULL : region_new(pd, fd, offset, length, iova, (unsigned)access);
+}
+
+void fake_attach_gpus(const struct fake_gpus *gpus)
+{
+    LOCK_MODEL();
+    model.gpus = gpus;
 }
 
 int ibv_dereg_mr(struct ibv_mr *mr)

@@ -158,6 +158,7 @@ const char *fake_reset(void)
     LIST_INIT(&model.queue_pairs);
     model.device_count = 0;
     model.behaviour = (struct fake_behaviour){0};
+    model.gpus = NULL;
     memcpy(report, first_violation, sizeof(report));
     *first_violation = '\0';
     return *report != '\0' ? report : NULL;

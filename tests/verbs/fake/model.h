@@ -93,6 +93,7 @@ struct model {
     pthread_mutex_t lock;
     pthread_cond_t acknowledged;
     struct fake_behaviour behaviour;
+    const struct fake_gpus *gpus;
     struct device devices[MOST_DEVICES];
     size_t device_count;
     LIST_HEAD(, context) contexts;
@@ -121,6 +122,11 @@ static inline struct device *device_of(const struct ibv_context *context)
 static inline struct port *port_of_queue_pair(const struct queue_pair *self)
 {
     return &device_of(self->verbs.context)->ports[self->attributes.port_num - 1];
+}
+
+static inline bool is_on_gpu(uint64_t address)
+{
+    return model.gpus != NULL && model.gpus->holds(address);
 }
 
 /* model.c */

@@ -10,6 +10,14 @@ static char *memory_at(uint64_t address)
     return (char *)(uintptr_t)address;
 }
 
+static void dma(void *to, const void *from, size_t length)
+{
+    if (model.gpus != NULL)
+        model.gpus->dma((uintptr_t)to, (uintptr_t)from, length);
+    else
+        memcpy(to, from, length);
+}
+
 static struct fake_counts *counts_of(const struct queue_pair *self)
 {
     return &device_of(self->verbs.context)->counts;
@@ -25,14 +33,18 @@ static uint64_t length_of(const struct ibv_send_wr *request)
 
 static void gather(char *to, const struct ibv_send_wr *request)
 {
-    for (int i = 0; i < request->num_sge; to += request->sg_list[i++].length)
-        memcpy(to, memory_at(request->sg_list[i].addr), request->sg_list[i].length);
+    for (int i = 0; i < request->num_sge; to += request->sg_list[i++].length) {
+        const struct ibv_sge *piece = &request->sg_list[i];
+        if ((request->send_flags & IBV_SEND_INLINE) && is_on_gpu(piece->addr))
+            violate(0, "GPU memory was sent inline, which the CPU would have to copy");
+        dma(to, memory_at(piece->addr), piece->length);
+    }
 }
 
 static void scatter(const char *from, const struct ibv_send_wr *request)
 {
     for (int i = 0; i < request->num_sge; from += request->sg_list[i++].length)
-        memcpy(memory_at(request->sg_list[i].addr), from, request->sg_list[i].length);
+        dma(memory_at(request->sg_list[i].addr), from, request->sg_list[i].length);
 }
 
 void writes_land(struct queue_pair *target)
@@ -40,7 +52,7 @@ void writes_land(struct queue_pair *target)
     for (struct unlanded_write *write = TAILQ_FIRST(&target->unlanded), *next; write != NULL;
          write = next) {
         next = TAILQ_NEXT(write, link);
-        memcpy(write->destination, write->bytes, write->length);
+        dma(write->destination, write->bytes, write->length);
         free(write);
     }
     TAILQ_INIT(&target->unlanded);
