@@ -155,12 +155,10 @@ void gpu_move(CUcontext context, enum toucher by, uint64_t to, uint64_t from, ui
     }
 }
 
-enum fake_cuda_reach fake_cuda_reach(uint64_t address)
+bool fake_cuda_holds(uint64_t address)
 {
     LOCK_MODEL();
-    if (!in_arena(address))
-        return FAKE_CUDA_HOST_MEMORY;
-    return is_rdma_capable(mapping_at(address)) ? FAKE_CUDA_REACHABLE : FAKE_CUDA_UNREACHABLE;
+    return in_arena(address);
 }
 
 void fake_cuda_dma(uint64_t to, uint64_t from, uint64_t length)

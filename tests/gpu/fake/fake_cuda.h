@@ -63,9 +63,7 @@ struct fake_cuda_dmabuf {
     uint64_t address, length;
 };
 
-enum fake_cuda_reach { FAKE_CUDA_HOST_MEMORY, FAKE_CUDA_REACHABLE, FAKE_CUDA_UNREACHABLE };
-
-enum fake_cuda_reach fake_cuda_reach(uint64_t address);
+bool fake_cuda_holds(uint64_t address);
 /** A NIC's copy. Either end may be in host or in device memory. */
 void fake_cuda_dma(uint64_t to, uint64_t from, uint64_t length);
 

@@ -1,5 +1,5 @@
 /* Modules and launches. The one kernel that the double knows is Ferry's. */
-#include "model.h"
+#include "ptx.h"
 
 #define KERNEL_NAME "ferry_copy"
 
@@ -7,6 +7,8 @@ enum { KERNEL_THREADS = 256 };
 
 struct CUfunc_st {
     CUcontext context;
+    char *text;
+    struct program *program; /* Once it has been interpreted. */
 };
 
 struct CUmod_st {
@@ -18,6 +20,7 @@ struct launch {
     struct operation operation;
     uint64_t tiles;
     unsigned blocks;
+    const struct program *program;
 };
 
 /* They last as long as the process. */
@@ -30,6 +33,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
     queue_await_context(current_context());
     CUmodule self = allocate(sizeof(*self));
     self->kernel.context = current_context();
+    self->kernel.text = strdup(image);
     LIST_INSERT_HEAD(&modules, self, link);
     *module = self;
     return CUDA_SUCCESS;
@@ -43,7 +47,16 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
     return CUDA_SUCCESS;
 }
 
-/* Block i copies tile i. They run last to first, since no order is promised. */
+/* Blocks and threads run last to first, since no order is promised. */
+static void run_program(struct operation *operation)
+{
+    struct launch *self = (struct launch *)operation;
+    for (unsigned block = self->blocks; block-- > 0;)
+        for (unsigned thread = KERNEL_THREADS; thread-- > 0;)
+            ptx_run_thread(self->program, operation->stream->context, self->tiles, block, thread);
+}
+
+/* What the PTX is meant to do: block i copies tile i. */
 static void run_model(struct operation *operation)
 {
     struct launch *self = (struct launch *)operation;
@@ -80,6 +93,13 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
     struct launch *self = allocate(sizeof(*self));
     *self = (struct launch){{.run = run_model, .moves_bytes = true}, .blocks = gridDimX};
     memcpy(&self->tiles, kernelParams[0], sizeof(self->tiles));
+    if (model.behaviour.interprets) {
+        if (f->program == NULL)
+            f->program = ptx_parse(f->text);
+        self->program = f->program;
+        self->operation.run = run_program;
+        model.counts.interpreted++;
+    }
     queue_add(hStream, &self->operation);
     return CUDA_SUCCESS;
 }

@@ -37,7 +37,7 @@ struct fake_device {
     uint64_t max_mr_size;
     uint32_t max_msg_sz;
     int max_qp_wr, max_cqe, max_sge, max_sge_rd, max_rd_atom;
-    int max_inline; /**< Negative for none. */
+    int max_inline;           /**< Negative for none. */
     bool dmabuf, peer_memory; /**< How it reaches GPU memory, if at all. */
 };
 
