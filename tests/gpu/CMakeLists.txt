@@ -41,3 +41,13 @@ function(gpu_test suite label)
 endfunction()
 
 gpu_test(strictness double)
+gpu_test(ipc cuda FERRY_TRANSPORTS=cuda,local)
+gpu_test(nics rdma FAKE_CUDA_LACKS=ordering)
+target_link_libraries(gpu_nics PRIVATE verbs_rig)
+foreach(suite driver fences memory streams)
+    gpu_test(${suite} tcp FERRY_TRANSPORTS=tcp)
+    gpu_test(${suite} cuda FERRY_TRANSPORTS=cuda,local)
+endforeach()
+gpu_test(kernel cuda FERRY_TRANSPORTS=cuda,local)
+target_compile_definitions(gpu_kernel PRIVATE
+                           KERNEL_FILE="${PROJECT_SOURCE_DIR}/src/transport/cuda/copy.ptx")

@@ -47,6 +47,7 @@ void variable_set(const char *name, const char *value)
 
 struct request {
     char prefix[64];
+    int ordinal;
     uint64_t value;
     struct fake_cuda_behaviour behaviour;
     struct fake_cuda_counts counts;
@@ -101,6 +102,21 @@ uint64_t remote_calls(struct process *process, const char *prefix)
     return ask(process, serve_counts, prefix, (struct request){0}).value;
 }
 
+static int serve_memory(struct ferry_engine *engine, void *arguments)
+{
+    struct request *request = arguments;
+    uint8_t *memory = memory_on(request->ordinal, request->value, THEIRS);
+    memory_allow_races(memory, request->value);
+    request->value = address_of(memory);
+    return FERRY_OK;
+}
+
+uint64_t remote_memory_on(struct process *process, int ordinal, uint64_t length)
+{
+    return ask(process, serve_memory, NULL, (struct request){.ordinal = ordinal, .value = length})
+        .value;
+}
+
 static int serve_free(struct ferry_engine *engine, void *arguments)
 {
     gpu_free(pointer_to(((struct request *)arguments)->value));
@@ -113,6 +129,20 @@ void remote_gpu_free(struct process *process, uint64_t address)
 }
 
 /* ---- Memory and streams ---- */
+
+void expect_both_ways(const struct pair *pair)
+{
+    for_each_op (op) {
+        pair_refill(pair);
+        expect_ok(transfer(pair->peer, pair_whole(pair, op)));
+        expect_only_moved(pair, pair_whole(pair, op));
+    }
+}
+
+bool uses_ipc(void)
+{
+    return strcmp(transport(), "cuda") == 0;
+}
 
 uint8_t *memory_on(int ordinal, uint64_t length, uint64_t pattern)
 {

@@ -27,8 +27,16 @@ struct fake_cuda_counts remote_counts(struct process *process);
 uint64_t remote_calls(struct process *process, const char *prefix);
 void remote_gpu_free(struct process *process, uint64_t address);
 
+/** PAIR() with its two memories on those GPUs, or ON_HOST. */
+#define PAIR_ON(mine, theirs, ...) (gpu_place(mine, theirs), PAIR(__VA_ARGS__))
+/** The whole memory is read and then written, exactly. */
+void expect_both_ways(const struct pair *pair);
+/** Whether GPU memory can move by IPC in this run. */
+bool uses_ipc(void);
+
 /** From cuMemAlloc(), or from the host's memory for ON_HOST. */
 uint8_t *memory_on(int ordinal, uint64_t length, uint64_t pattern);
+uint64_t remote_memory_on(struct process *process, int ordinal, uint64_t length);
 /** A stream that does not take turns with the default one. */
 CUstream stream_open(int ordinal);
 /** Queue a copy of @p pattern into GPU memory. */

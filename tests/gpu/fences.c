@@ -1,0 +1,195 @@
+/* Ended means quiet, also for a copy that is already in a GPU's queue. */
+#include "rig.h"
+
+#define LENGTH (256 * KIB)
+
+/* Long enough for the test to interfere while a copy is queued. */
+static uint64_t slow(void)
+{
+    return 2 * short_deadline();
+}
+
+/* Both ways have been used, so the next queued copy is the batch's own. */
+static struct pair slow_pair(void)
+{
+    struct pair pair = PAIR_ON(0, 1, .length = LENGTH, .offered = true);
+    expect_both_ways(&pair);
+    remote_submit(pair.process, pair.address, pair_reversed(&pair, FERRY_WRITE));
+    expect_ok(remote_finish(pair.process));
+    pair_refill(&pair);
+    BEHAVE(.latency_ns = slow());
+    return pair;
+}
+
+static struct ferry_batch *start_until_queued(const struct pair *pair, uint32_t op,
+                                              uint64_t timeout_ns)
+{
+    struct ferry_batch *batch =
+        submit_endless(pair->peer, pair_whole(pair, op), BATCH_OPTIONS(.timeout_ns = timeout_ns));
+    wait_until(fake_cuda_counts().queued_copies > 0 || ferry_batch_results(batch) != NULL);
+    return batch;
+}
+
+static void expect_quiet(const struct pair *pair)
+{
+    pattern_fill(pair->local, pair->length, MARKER);
+    linger();
+    wait_until(fake_cuda_counts().queued_copies == 0);
+    expect_pattern(pair->local, pair->length, MARKER);
+}
+
+static void no_copy_lands_after_a_timeout(void **state)
+{
+    struct pair pair = slow_pair();
+    expect_status(finish(start_until_queued(&pair, FERRY_READ, slow() / 2)), FERRY_E_TIMEOUT);
+    expect_quiet(&pair);
+}
+
+static void no_copy_lands_after_a_cancel(void **state)
+{
+    struct pair pair = slow_pair();
+    struct ferry_batch *batch = start_until_queued(&pair, FERRY_READ, 0);
+    ferry_batch_cancel(batch);
+    expect_status(finish(batch), FERRY_E_CANCELLED);
+    expect_quiet(&pair);
+}
+
+static void no_copy_lands_after_the_source_has_died(void **state)
+{
+    struct pair pair = slow_pair();
+    struct ferry_batch *batch = start_until_queued(&pair, FERRY_READ, 0);
+    process_kill(pair.process);
+    expect_status(finish(batch), FERRY_E_UNREACHABLE);
+    expect_quiet(&pair);
+}
+
+static void no_copy_of_its_own_batch_lands_after_unregister(void **state)
+{
+    struct pair pair = slow_pair();
+    struct ferry_batch *batch = start_until_queued(&pair, FERRY_READ, 0);
+    expect_ok(ferry_unregister(pair.channel, pair.local));
+    expect_quiet(&pair);
+    expect_status(finish(batch), FERRY_E_WITHDRAWN);
+}
+
+static struct pair pair_with_a_queued_write(void)
+{
+    struct pair pair = slow_pair();
+    remote_submit(pair.process, pair.address, pair_reversed(&pair, FERRY_WRITE));
+    wait_until(fake_cuda_counts().queued_copies > 0);
+    return pair;
+}
+
+static void no_copy_of_a_peers_write_lands_after_revoke(void **state)
+{
+    struct pair pair = pair_with_a_queued_write();
+    expect_ok(ferry_revoke(pair.channel, pair.process->id));
+    expect_quiet(&pair);
+}
+
+static void no_copy_of_a_peers_write_lands_after_unregister(void **state)
+{
+    struct pair pair = pair_with_a_queued_write();
+    expect_ok(ferry_unregister(pair.channel, pair.local));
+    expect_quiet(&pair);
+}
+
+static void no_copy_of_a_dead_peers_write_lands_after_unregister(void **state)
+{
+    struct pair pair = pair_with_a_queued_write();
+    process_kill(pair.process);
+    expect_ok(ferry_unregister(pair.channel, pair.local));
+    expect_quiet(&pair);
+}
+
+static void no_copy_lands_after_the_engine_has_stopped(void **state)
+{
+    struct pair pair = pair_with_a_queued_write();
+    start_until_queued(&pair, FERRY_READ, 0);
+    ferry_engine_stop(pair.engine);
+    expect_quiet(&pair);
+}
+
+/* The double aborts if a copy reads freed memory, or if another process still maps it. */
+static void a_source_may_be_freed_once_its_write_is_cancelled(void **state)
+{
+    for (int offered = 0; offered <= 1; offered++) {
+        struct pair pair = PAIR_ON(0, 1, .length = LENGTH, .offered = offered);
+        BEHAVE(.latency_ns = slow());
+        REMOTE_BEHAVE(pair.process, .latency_ns = slow());
+        struct ferry_batch *batch = submit_endless(pair.peer, pair_whole(&pair, FERRY_WRITE), NULL);
+        wait_until(fake_cuda_counts().queued_copies + remote_counts(pair.process).queued_copies >
+                   0);
+        ferry_batch_cancel(batch);
+        expect_status(finish(batch), FERRY_E_CANCELLED);
+        if (offered)
+            expect_ok(ferry_unregister(pair.channel, pair.local));
+        gpu_free(pair.local);
+        wait_until(fake_cuda_counts().queued_copies == 0);
+    }
+}
+
+static void a_queued_copy_of_a_failed_write_never_lands_on_the_next(void **state)
+{
+    struct pair pair = PAIR_ON(0, 1, .length = LENGTH, .offered = true);
+    expect_both_ways(&pair);
+    REMOTE_BEHAVE(pair.process, .latency_ns = slow());
+    struct ferry_batch *batch = submit_endless(pair.peer, pair_whole(&pair, FERRY_WRITE), NULL);
+    wait_until(remote_counts(pair.process).queued_copies > 0);
+    ferry_batch_cancel(batch);
+    expect_status(finish(batch), FERRY_E_CANCELLED);
+
+    REMOTE_BEHAVE(pair.process, .latency_ns = 1);
+    struct ferry_entry next = pair_whole(&pair, FERRY_WRITE);
+    next.local = memory_on(ON_HOST, pair.length, MARKER);
+    expect_ok(transfer(pair.peer, next));
+    wait_until(remote_counts(pair.process).queued_copies == 0);
+    expect_remote_pattern(pair.process, pair.remote, pair.length, MARKER);
+}
+
+static void a_queued_read_never_succeeds_with_bytes_from_after_a_revoke(void **state)
+{
+    struct pair pair = PAIR_ON(0, 1, .length = LENGTH, .offered = true);
+    expect_both_ways(&pair);
+    pair_refill(&pair);
+    BEHAVE(.latency_ns = slow());
+    REMOTE_BEHAVE(pair.process, .latency_ns = slow());
+    struct ferry_entry entry = pair_whole(&pair, FERRY_READ);
+    struct ferry_batch *batch = submit(pair.peer, &entry, 1, NULL);
+    wait_until(fake_cuda_counts().queued_copies + remote_counts(pair.process).queued_copies > 0 ||
+               ferry_batch_results(batch) != NULL);
+    remote_revoke(pair.process, FERRY_ALL_PEERS);
+    remote_fill(pair.process, pair.remote, pair.length, MARKER);
+    int status = finish(batch);
+    expect_either(status, FERRY_E_REVOKED, FERRY_OK);
+    if (status == FERRY_OK)
+        expect_pattern(pair.local, pair.length, THEIRS);
+}
+
+static void a_stuck_gpu_holds_its_batch_open_and_delays_no_other_peer(void **state)
+{
+    struct pair pair = slow_pair();
+    gpu_place(ON_HOST, ON_HOST);
+    struct process *other = PROCESS();
+    struct ferry_peer *other_peer = peer_open(pair.channel, other->address);
+    BEHAVE(.stalled = true);
+    struct ferry_batch *batch = start_until_queued(&pair, FERRY_READ, 0);
+    ferry_batch_cancel(batch);
+    expect_status(ferry_batch_wait(batch, short_deadline()), FERRY_PENDING);
+    expect_working(other_peer, other);
+    BEHAVE(.stalled = false);
+    expect_status(finish(batch), FERRY_E_CANCELLED);
+    expect_quiet(&pair);
+}
+
+SUITE(TEST(no_copy_lands_after_a_timeout), TEST(no_copy_lands_after_a_cancel),
+      TEST(no_copy_lands_after_the_source_has_died),
+      TEST(no_copy_of_its_own_batch_lands_after_unregister),
+      TEST(no_copy_of_a_peers_write_lands_after_revoke),
+      TEST(no_copy_of_a_peers_write_lands_after_unregister),
+      TEST(no_copy_of_a_dead_peers_write_lands_after_unregister),
+      TEST(no_copy_lands_after_the_engine_has_stopped),
+      TEST(a_source_may_be_freed_once_its_write_is_cancelled),
+      TEST(a_queued_copy_of_a_failed_write_never_lands_on_the_next),
+      TEST(a_queued_read_never_succeeds_with_bytes_from_after_a_revoke),
+      TEST(a_stuck_gpu_holds_its_batch_open_and_delays_no_other_peer))

@@ -1,0 +1,134 @@
+/* GPUs of two processes on one host: what is mapped, when it is dropped, and the ways round. */
+#include "rig.h"
+
+#define for_each_api(shared) for (int shared = 0; (shared) <= 1; (shared)++)
+
+static struct pair mapped_pair(bool shared)
+{
+    struct pair pair = PAIR_ON(0, 1, .length = 4 * MIB, .offered = true, .shared = shared);
+    expect_both_ways(&pair);
+    assert_true(fake_cuda_counts().imports > 0);
+    assert_true(remote_counts(pair.process).imports > 0);
+    return pair;
+}
+
+static void expect_nothing_mapped_here(void)
+{
+    wait_until(fake_cuda_counts().imports == 0 && fake_cuda_counts().handles == 0);
+}
+
+static void memory_is_mapped_once_and_nothing_is_staged(void **state)
+{
+    for_each_api (shared) {
+        struct pair pair = mapped_pair(shared);
+        uint64_t opens = fake_cuda_calls("cuIpcOpen") + fake_cuda_calls("cuMemImport");
+        for (int round = 0; round < 3; round++)
+            expect_ok(transfer(pair.peer, pair_whole(&pair, FERRY_READ)));
+        assert_int_equal(fake_cuda_calls("cuIpcOpen") + fake_cuda_calls("cuMemImport"), opens);
+        assert_int_equal(counter(pair.engine, "staged_bytes"), 0);
+        assert_int_equal(counter(pair.engine, "fallbacks"), 0);
+    }
+}
+
+static void a_dead_owners_memory_is_unmapped_with_nothing_sent(void **state)
+{
+    for_each_api (shared) {
+        process_kill(mapped_pair(shared).process);
+        expect_nothing_mapped_here();
+    }
+}
+
+static void a_dead_writers_memory_is_unmapped_at_its_target(void **state)
+{
+    for_each_api (shared) {
+        struct pair pair = PAIR_ON(0, 1, .offered = true, .shared = shared);
+        remote_submit(pair.process, pair.address, pair_reversed(&pair, FERRY_WRITE));
+        expect_ok(remote_finish(pair.process));
+        assert_true(fake_cuda_counts().imports > 0);
+        process_kill(pair.process);
+        expect_nothing_mapped_here();
+    }
+}
+
+static void memory_is_unmapped_by_the_time_unregister_returns(void **state)
+{
+    for_each_api (shared) {
+        struct pair pair = mapped_pair(shared);
+        remote_unregister(pair.process, pair.remote);
+        assert_int_equal(fake_cuda_counts().imports, 0);
+        expect_ok(ferry_unregister(pair.channel, pair.local));
+        assert_int_equal(remote_counts(pair.process).imports, 0);
+        assert_int_equal(counter(pair.engine, "sessions_revoked"), 0);
+        assert_int_equal(remote_counter(pair.process, "sessions_revoked"), 0);
+    }
+}
+
+static void memory_is_unmapped_by_the_time_its_engine_has_closed(void **state)
+{
+    struct pair pair = mapped_pair(false);
+    engine_close(pair.engine);
+    assert_int_equal(remote_counts(pair.process).imports, 0);
+    assert_int_equal(fake_cuda_counts().imports, 0);
+}
+
+static void a_revoked_reader_lets_go(void **state)
+{
+    remote_revoke(mapped_pair(false).process, FERRY_ALL_PEERS);
+    expect_nothing_mapped_here();
+}
+
+static void a_frozen_importer_cannot_hold_up_unregister_and_lets_go_when_it_thaws(void **state)
+{
+    struct pair pair = mapped_pair(false);
+    process_freeze(pair.process);
+    expect_ok(ferry_unregister(pair.channel, pair.local));
+    gpu_free(pair.local);
+    process_thaw(pair.process);
+    wait_until(remote_counts(pair.process).imports == 0);
+    expect_working(pair.peer, pair.process);
+}
+
+static void ordinals_need_not_agree(void **state)
+{
+    gpu_allocate(0, KIB);
+    variable_set("CUDA_VISIBLE_DEVICES", "1");
+    for_each_api (shared) {
+        struct pair pair = PAIR_ON(1, 0, .offered = true, .shared = shared);
+        expect_both_ways(&pair);
+        assert_int_equal(counter(pair.engine, "staged_bytes"), 0);
+    }
+}
+
+static void expect_a_reported_way_round(const char *lacking)
+{
+    struct fake_cuda_behaviour behaviour = {0};
+    snprintf(behaviour.lacks, sizeof(behaviour.lacks), "%s", lacking);
+    behave(behaviour);
+    variable_set("FAKE_CUDA_LACKS", lacking);
+    for_each_api (shared) {
+        struct pair pair = PAIR_ON(0, 1, .offered = true, .shared = shared);
+        expect_both_ways(&pair);
+        assert_true(counter(pair.engine, "fallbacks") > 0);
+        assert_true(counter(pair.engine, "staged_bytes") > 0);
+        expect_nothing_mapped_here();
+    }
+}
+
+static void gpus_with_no_path_between_them_stage_and_say_so(void **state)
+{
+    expect_a_reported_way_round("peer");
+}
+
+static void a_host_that_forbids_ipc_stages_and_says_so(void **state)
+{
+    expect_a_reported_way_round("ipc");
+}
+
+SUITE(TEST(memory_is_mapped_once_and_nothing_is_staged),
+      TEST(a_dead_owners_memory_is_unmapped_with_nothing_sent),
+      TEST(a_dead_writers_memory_is_unmapped_at_its_target),
+      TEST(memory_is_unmapped_by_the_time_unregister_returns),
+      TEST(memory_is_unmapped_by_the_time_its_engine_has_closed), TEST(a_revoked_reader_lets_go),
+      TEST(a_frozen_importer_cannot_hold_up_unregister_and_lets_go_when_it_thaws),
+      TEST(ordinals_need_not_agree), TEST(gpus_with_no_path_between_them_stage_and_say_so),
+      TEST(a_host_that_forbids_ipc_stages_and_says_so))

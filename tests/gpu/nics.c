@@ -1,0 +1,168 @@
+/* GPU memory over RDMA, with the doubles of both drivers. */
+#include "../verbs/rig.h"
+#include "rig.h"
+
+static uint64_t dmabuf_address(int fd, uint64_t offset, uint64_t length)
+{
+    struct fake_cuda_dmabuf range;
+    bool fits = pread(fd, &range, sizeof(range), 0) == sizeof(range) && offset <= range.length &&
+                length <= range.length - offset;
+    return fits ? range.address + offset : 0;
+}
+
+static const struct fake_gpus gpus = {fake_cuda_holds, dmabuf_address, fake_cuda_dma};
+
+static struct rig rig_on_nics(struct fake_device ours, struct fake_device theirs,
+                              const char *settings)
+{
+    ours.name = "a0";
+    theirs.name = "b0";
+    nic_add(ours);
+    nic_add(theirs);
+    fake_attach_gpus(&gpus);
+    return RIG(.settings = settings, .length = KIB);
+}
+
+static void rig_offer(struct rig *rig, uint8_t *local, uint8_t *remote, uint64_t length)
+{
+    rig->local = local;
+    rig->remote = remote;
+    rig->length = length;
+    expect_ok(ferry_register(ferry_engine_channel(rig->initiator), local, length, NULL));
+    expect_ok(ferry_register(ferry_engine_channel(rig->target), remote, length, NULL));
+}
+
+/* Interior slices that start on no page, of allocations that start on none either. */
+static struct rig rig_on_gpus(struct fake_device ours, struct fake_device theirs,
+                              const char *settings)
+{
+    struct rig rig = rig_on_nics(ours, theirs, settings);
+    rig_offer(&rig, memory_on(0, 6 * MIB + 1, MINE) + 777,
+              memory_on(1, 6 * MIB + 1, THEIRS) + 70001, 5 * MIB);
+    return rig;
+}
+
+static void expect_direct(const struct rig *rig)
+{
+    expect_round_trip(rig, "rdma");
+    for_each_op (op) {
+        struct ferry_entry small[] = {rig_entry(rig, op, 0, 8), rig_entry(rig, op, MIB - 999, 16)};
+        expect_exact(rig, small, COUNT(small), NULL);
+    }
+    assert_int_equal(counter(rig->initiator, "staged_bytes"), 0);
+    assert_int_equal(counter(rig->initiator, "fallbacks"), 0);
+}
+
+static void gpu_memory_is_registered_by_dmabuf_in_chunks(void **state)
+{
+    struct fake_device nic = {.dmabuf = true, .peer_memory = true, .max_mr_size = MIB};
+    struct rig rig = rig_on_gpus(nic, nic, NULL);
+    expect_direct(&rig);
+    assert_in_range(fake_counts("b0").dmabuf_regions, 5, 6);
+    assert_int_equal(fake_counts("b0").peer_memory_regions, 0);
+}
+
+static void dmabufs_are_closed_with_their_region(void **state)
+{
+    struct fake_device nic = {.dmabuf = true, .max_mr_size = MIB};
+    struct rig rig = rig_on_nics(nic, nic, NULL);
+    uint8_t *memory = gpu_allocate(0, 4 * MIB);
+    size_t descriptors = usage_descriptors(getpid());
+    expect_ok(ferry_register(ferry_engine_channel(rig.target), memory, 4 * MIB, NULL));
+    expect_ok(ferry_unregister(ferry_engine_channel(rig.target), memory));
+    assert_int_equal(usage_descriptors(getpid()), descriptors);
+}
+
+static void a_virtual_range_is_registered_across_its_handles(void **state)
+{
+    struct fake_device nic = {.dmabuf = true};
+    struct rig rig = rig_on_nics(nic, nic, NULL);
+    rig_offer(&rig, (uint8_t *)gpu_map(0, 6 * MIB, false) + 5, gpu_map(1, 6 * MIB, true), 5 * MIB);
+    expect_direct(&rig);
+}
+
+static void peer_memory_serves_a_nic_without_dmabuf(void **state)
+{
+    struct fake_device nic = {.peer_memory = true, .max_mr_size = MIB};
+    struct rig rig = rig_on_gpus(nic, nic, NULL);
+    expect_direct(&rig);
+    assert_in_range(fake_counts("b0").peer_memory_regions, 5, 6);
+}
+
+static void peer_memory_serves_a_gpu_without_dmabuf(void **state)
+{
+    struct fake_device nic = {.dmabuf = true, .peer_memory = true};
+    driver_fail("cuMemGetHandleForAddressRange", CUDA_ERROR_NOT_SUPPORTED);
+    struct rig rig = rig_on_gpus(nic, nic, NULL);
+    expect_direct(&rig);
+    assert_int_equal(fake_counts("b0").dmabuf_regions, 0);
+}
+
+static void local_memory_out_of_the_nics_reach_is_staged_and_reported(void **state)
+{
+    struct rig rig =
+        rig_on_gpus((struct fake_device){0}, (struct fake_device){.dmabuf = true}, NULL);
+    expect_round_trip(&rig, NULL);
+    assert_int_equal(counter(rig.initiator, "staged_bytes"), 2 * rig.length);
+    assert_int_equal(bytes_through(rig.initiator, "a0"), 2 * rig.length);
+    struct ferry_entry entry = rig_whole(&rig, FERRY_READ);
+    struct ferry_batch *batch = submit(rig.peer, &entry, 1, NULL);
+    expect_ok(finish(batch));
+    assert_non_null(strstr(ferry_batch_path(batch), "staged"));
+}
+
+static void local_memory_that_is_not_registered_is_staged(void **state)
+{
+    struct fake_device nic = {.dmabuf = true, .max_mr_size = 128 * KIB};
+    struct rig rig = rig_on_gpus(nic, nic, NULL);
+    expect_ok(ferry_unregister(ferry_engine_channel(rig.initiator), rig.local));
+    expect_round_trip(&rig, NULL);
+    assert_int_equal(counter(rig.initiator, "staged_bytes"), 2 * rig.length);
+}
+
+static void remote_memory_out_of_its_nics_reach_is_staged_there_and_reported(void **state)
+{
+    struct rig rig = rig_on_gpus((struct fake_device){.dmabuf = true}, (struct fake_device){0},
+                                 "transports=rdma,tcp");
+    expect_round_trip(&rig, NULL);
+    assert_int_equal(counter(rig.target, "staged_bytes"), 2 * rig.length);
+    assert_true(counter(rig.initiator, "fallbacks") > 0);
+}
+
+static void with_no_other_transport_that_is_refused_by_name(void **state)
+{
+    struct fake_device nic = {0};
+    struct rig rig = rig_on_nics(nic, nic, NULL);
+    uint8_t *remote = memory_on(1, KIB, THEIRS);
+    int status = ferry_register(ferry_engine_channel(rig.target), remote, KIB, NULL);
+    if (status == FERRY_OK)
+        status = transfer(rig.peer,
+                          (struct ferry_entry){rig.local, address_of(remote), KIB, FERRY_READ, 0});
+    expect_status(status, FERRY_E_NO_TRANSPORT);
+    expect_message("GPU");
+}
+
+static void a_nics_writes_are_flushed_where_the_gpu_does_not_order_them(void **state)
+{
+    struct fake_device nic = {.dmabuf = true};
+    struct rig rig = rig_on_gpus(nic, nic, NULL);
+    uint64_t flushes = fake_cuda_calls("cuFlush");
+    expect_ok(transfer(rig.peer, rig_whole(&rig, FERRY_READ)));
+    assert_true(fake_cuda_calls("cuFlush") > flushes);
+
+    flushes = fake_cuda_calls("cuFlush");
+    struct ferry_entry entry = rig_whole(&rig, FERRY_WRITE);
+    expect_ok(ferry_transfer(rig.peer, &entry, 1, BATCH_OPTIONS(NOTIFY("landed"))));
+    expect_notification(ferry_engine_channel(rig.target), "landed");
+    assert_true(fake_cuda_calls("cuFlush") > flushes);
+}
+
+SUITE(TEST(gpu_memory_is_registered_by_dmabuf_in_chunks),
+      TEST(dmabufs_are_closed_with_their_region),
+      TEST(a_virtual_range_is_registered_across_its_handles),
+      TEST(peer_memory_serves_a_nic_without_dmabuf), TEST(peer_memory_serves_a_gpu_without_dmabuf),
+      TEST(local_memory_out_of_the_nics_reach_is_staged_and_reported),
+      TEST(local_memory_that_is_not_registered_is_staged),
+      TEST(remote_memory_out_of_its_nics_reach_is_staged_there_and_reported),
+      TEST(with_no_other_transport_that_is_refused_by_name),
+      TEST(a_nics_writes_are_flushed_where_the_gpu_does_not_order_them))
