@@ -1,0 +1,81 @@
+"""One suite for two implementations of `mooncake.engine`. Start it with `run`, beside this file."""
+
+import contextlib
+import multiprocessing
+import os
+import socket
+import sys
+
+import pytest
+
+pytest.register_assert_rewrite("parity_check", "parity_node")
+
+from parity_nics import FAR, NEAR  # noqa: E402 (after the rewriting is asked for)
+from parity_node import HOST, PAGE, Node, RemoteNode  # noqa: E402 (the same)
+
+SIDE = os.environ.get("PARITY_SIDE", "ferry")
+# It needs both modules, so it runs once, beside the wheel.
+collect_ignore = ["test_parity_interface.py"] if SIDE == "ferry" else []
+# Mooncake's etcd client starts threads on import, which a fork would lose.
+multiprocessing.set_forkserver_preload(["parity_node" if SIDE == "ferry" else "parity_remote"])
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "difference(title): a row of docs/mooncake.md")
+    if ("ferry" in sys.modules) != (SIDE == "ferry"):
+        raise pytest.UsageError(f"{sys.modules['mooncake.engine'].__file__} is not {SIDE}'s")
+
+
+@pytest.fixture
+def on_ferry(request):
+    """Only a test of a documented difference may ask which side it runs on."""
+    assert request.node.get_closest_marker("difference"), "mark the test with its difference"
+    return SIDE == "ferry"
+
+
+@pytest.fixture(scope="session")
+def node():
+    return Node(NEAR)
+
+
+@pytest.fixture(scope="session")
+def engine(node):
+    return node.engine
+
+
+@pytest.fixture(scope="session")
+def target():
+    with RemoteNode(FAR) as remote:
+        yield remote
+
+
+@pytest.fixture
+def spawn():
+    """Starts nodes of the test's own, for it to configure or to damage."""
+    with contextlib.ExitStack() as stack:
+        yield lambda devices=FAR, **how: stack.enter_context(RemoteNode(devices, **how))
+
+
+def _lend_spare(owner):
+    yield owner.spare
+    for page in range(2):
+        owner.engine.unregister_memory(owner.spare + page * PAGE)
+
+
+@pytest.fixture
+def spare(node):
+    """Unregistered memory here. Regions that start on its first two pages are dropped afterwards."""
+    yield from _lend_spare(node)
+
+
+@pytest.fixture
+def far_spare(target):
+    yield from _lend_spare(target)
+
+
+@pytest.fixture
+def absent():
+    """The name of a peer whose port refuses connections."""
+    with socket.socket() as taken:
+        taken.bind((HOST, 0))
+        yield f"{HOST}:{taken.getsockname()[1]}"
