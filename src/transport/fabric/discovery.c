@@ -66,10 +66,7 @@ static bool is_at_home(const struct fi_info *info, const struct address *home)
         return false;
     const void *ours = ip_of(&home->any, &length);
     const void *its = ip_of(offered, &length);
-    if (ours == NULL || its == NULL)
-        return false;
-    return memcmp(ours, wildcard, length) == 0 ? strcmp(info->domain_attr->name, "lo") != 0
-                                               : memcmp(ours, its, length) == 0;
+    return ours != NULL && (memcmp(ours, wildcard, length) == 0 || memcmp(ours, its, length) == 0);
 }
 
 static bool is_same_provider(const struct fi_info *one, const struct fi_info *other)

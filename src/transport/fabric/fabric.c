@@ -1,5 +1,7 @@
 /* Any provider of libfabric but EFA and CXI, chosen by FI_PROVIDER. */
+#include <dirent.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "transport/fabric/fabric.h"
 
@@ -10,11 +12,34 @@ static void set_defaults(void)
     /* With this buffer the tcp provider copies small answers by itself, possibly after their
      * memory was withdrawn and unmapped. The kernel's copy only fails. */
     setenv("FI_TCP_STAGING_SBUF_SIZE", "0", 0);
+    /* Ferry sends no messages, for which each endpoint would otherwise fill 64 MiB of buffers. */
+    setenv("FI_OFI_RXM_MSG_RX_SIZE", "16", 0);
+}
+
+/* Before 1.18 the tcp provider frees a half-received read twice when its endpoint closes, but not
+ * when its socket does. It has no call for that. */
+static bool close_sockets(const struct nic *nic, const struct blob *server)
+{
+    if (libfabric.version() >= FI_VERSION(1, 18) ||
+        strcmp(nic->info->fabric_attr->prov_name, "tcp;ofi_rxm") != 0)
+        return false;
+    DIR *descriptors = opendir("/proc/self/fd");
+    if (descriptors == NULL)
+        return false;
+    for (const struct dirent *entry = NULL; (entry = readdir(descriptors)) != NULL;) {
+        struct address peer = {.length = sizeof(peer.local)};
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (getpeername(fd, &peer.any, &peer.length) == 0 && peer.length == server->length &&
+            memcmp(&peer, server->bytes, peer.length) == 0)
+            shutdown(fd, SHUT_RDWR);
+    }
+    closedir(descriptors);
+    return true;
 }
 
 static int open_any(const struct transport_host *host, struct device **devices, size_t capacity)
 {
-    static const struct provider any = {.transport = "fabric"};
+    static const struct provider any = {.transport = "fabric", .hang_up = close_sockets};
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     /* Every host has some provider, and Ferry's own transports are faster than those. */
     if (!fabric_is_named(host, any.transport))

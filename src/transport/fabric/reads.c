@@ -81,9 +81,29 @@ static void retire(struct read_queue *reader, struct read *read)
     reader->spare_count++;
 }
 
+static void hang_up(struct read_queue *reader)
+{
+    const struct nic *nic = container_of(reader, struct nic, reader);
+    size_t left = reader->depth - reader->spare_count;
+    bool awaited = false;
+    if (left == 0 || nic->provider->hang_up == NULL)
+        return;
+    list_each (peer, &reader->peers, struct peer, link)
+        awaited |= nic->provider->hang_up(nic, &peer->name);
+    for (uint64_t limit = clock_now() + SECOND; awaited && left > 0 && clock_now() < limit;) {
+        struct fi_cq_entry completion;
+        struct fi_cq_err_entry failure = {0};
+        ssize_t count = fi_cq_read(reader->endpoint.completions, &completion, 1);
+        if (count == -FI_EAVAIL)
+            count = fi_cq_readerr(reader->endpoint.completions, &failure, 0);
+        left -= count > 0;
+    }
+}
+
 /* Nothing that was posted lands after this, and unfinished jobs start again. */
 static void close_endpoint(struct read_queue *reader)
 {
+    hang_up(reader);
     endpoint_close(&reader->endpoint);
     list_each (peer, &reader->peers, struct peer, link)
         peer->address = FI_ADDR_NOTAVAIL;
