@@ -6,7 +6,7 @@ add_library(ferry_util STATIC base/parse.c)
 target_include_directories(ferry_util PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 
 # The library with its internals visible, for unit tests and fuzzers.
-file(GLOB core_sources CONFIGURE_DEPENDS base/*.c engine/*.c
+file(GLOB core_sources CONFIGURE_DEPENDS base/*.c engine/*.c registry/url.c
      transport/stream/*.c transport/tcp/*.c transport/local/*.c)
 list(FILTER core_sources EXCLUDE REGEX "base/parse.c$")
 add_library(ferry_core OBJECT ${core_sources})
@@ -25,19 +25,22 @@ set_target_properties(ferry PROPERTIES SOVERSION 0
                       LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libferry.map)
 
 # ferry_module(name source...) builds <libdir>/ferry/name.so, which the engine loads at run time.
+# FOLDER puts it in a folder below that.
 function(ferry_module name)
-    add_library(ferry_${name} MODULE ${ARGN})
+    cmake_parse_arguments(module "" FOLDER "" ${ARGN})
+    set(folder ferry/${module_FOLDER})
+    add_library(ferry_${name} MODULE ${module_UNPARSED_ARGUMENTS})
     target_link_libraries(ferry_${name} PRIVATE ferry_util)
     if(NOT FERRY_SANITIZE)
         target_link_options(ferry_${name} PRIVATE LINKER:-z,defs)
     endif()
     set_target_properties(ferry_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
-                          LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/ferry)
+                          LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${folder})
     add_dependencies(ferry ferry_${name})
     if(SKBUILD)
-        install(TARGETS ferry_${name} DESTINATION ferry/lib/ferry COMPONENT wheel)
+        install(TARGETS ferry_${name} DESTINATION ferry/lib/${folder} COMPONENT wheel)
     else()
-        install(TARGETS ferry_${name} DESTINATION ${CMAKE_INSTALL_LIBDIR}/ferry)
+        install(TARGETS ferry_${name} DESTINATION ${CMAKE_INSTALL_LIBDIR}/${folder})
     endif()
 endfunction()
 

@@ -121,6 +121,21 @@ bool address_of_interface(const struct host_port *name, struct address *out)
     return best > 0;
 }
 
+int address_to_bind(const char *text, struct address *out)
+{
+    struct host_port name;
+    struct addresses found;
+    int status = host_port_parse(text, &name);
+    if (status != FERRY_OK)
+        return status;
+    if (address_resolve(&name, true, &found) != FERRY_OK &&
+        !address_of_interface(&name, &found.list[0]))
+        status = address_resolve(&name, false, &found);
+    if (status == FERRY_OK)
+        *out = found.list[0];
+    return status;
+}
+
 struct address address_on_this_host(uint64_t engine_id)
 {
     struct address address = {.local.sun_family = AF_UNIX};

@@ -44,6 +44,9 @@ int address_resolve(const struct host_port *name, bool numeric_only, struct addr
 /* The address of the network interface called name->host; false if there is no such one. */
 bool address_of_interface(const struct host_port *name, struct address *out);
 
+/* Takes the host in @p text for a number, an interface or a name, in that order. May block. */
+int address_to_bind(const char *text, struct address *out);
+
 /* An abstract Unix socket, which is seen throughout one network namespace. */
 struct address address_on_this_host(uint64_t engine_id);
 

@@ -7,6 +7,6 @@ target_link_libraries(ferry_cli_support PUBLIC ferry ferry_cuda_driver ferry_uti
 
 add_executable(ferry_cli main.c bench.c demo.c serve.c topo.c doctor.c doctor_devices.c
                doctor_host.c doctor_peer.c devices.c findings.c probe.c gpu_paths.c
-               cases.c rig.c self_test.c survey.c)
+               cases.c registry.c rig.c self_test.c survey.c)
 target_link_libraries(ferry_cli PRIVATE ferry_cli_support)
 set_target_properties(ferry_cli PROPERTIES OUTPUT_NAME ferry)

@@ -2,6 +2,8 @@
 #ifndef FERRY_CLI_COMMAND_H
 #define FERRY_CLI_COMMAND_H
 
+#include <signal.h>
+
 struct command {
     const char *name;
     const char *operands; /* As the usage line shows them: "PEER", "[ADDRESS]" or "". */
@@ -14,7 +16,20 @@ struct command {
 extern const struct command bench_command;
 extern const struct command demo_command;
 extern const struct command doctor_command;
+extern const struct command registry_command;
 extern const struct command serve_command;
 extern const struct command topo_command;
+
+/* Blocks SIGINT and SIGTERM. Call it before any thread starts, so that only sigwait() takes them.
+ */
+static inline sigset_t block_stop_signals(void)
+{
+    sigset_t stop;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGINT);
+    sigaddset(&stop, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &stop, NULL);
+    return stop;
+}
 
 #endif

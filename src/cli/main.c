@@ -8,7 +8,8 @@
 #include "cli/flags.h"
 
 static const struct command *const commands[] = {&demo_command, &serve_command,  &bench_command,
-                                                 &topo_command, &doctor_command, NULL};
+                                                 &topo_command, &doctor_command, &registry_command,
+                                                 NULL};
 
 static void print_help(FILE *stream)
 {

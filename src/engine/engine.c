@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/options.h"
+#include "engine/names.h"
 
 /* Longer than a round trip on a fast link, so that a stream of small requests finds the worker
  * awake; short enough to cost nothing when they stop. */
@@ -46,10 +47,21 @@ static int advertise(struct ferry_engine *engine, const char *wanted)
     return FERRY_OK;
 }
 
+static int publish(struct ferry_engine *engine, const char *name)
+{
+    if (name != NULL && *name == '\0')
+        name = NULL;
+    if (engine->registry != NULL)
+        return publisher_start(engine, name, &engine->publisher);
+    if (name != NULL)
+        log_line(LOG_INFO, "the name %s is not published: FERRY_REGISTRY names no registry", name);
+    return FERRY_OK;
+}
+
 static int start(struct ferry_engine *engine, const struct ferry_engine_options *options)
 {
-    int status = listeners_find_home(options->address == NULL ? "127.0.0.1" : options->address,
-                                     &engine->host.home);
+    int status = address_to_bind(options->address == NULL ? "127.0.0.1" : options->address,
+                                 &engine->host.home);
     if (status == FERRY_OK)
         status = adapters_open(engine);
     if (status == FERRY_OK)
@@ -66,6 +78,10 @@ static int start(struct ferry_engine *engine, const struct ferry_engine_options 
         status = listeners_open(engine);
     if (status == FERRY_OK)
         status = advertise(engine, options->advertise);
+    if (status == FERRY_OK)
+        status = registry_open(&engine->settings, &engine->registry);
+    if (status == FERRY_OK)
+        status = publish(engine, options->name);
     return status;
 }
 
@@ -132,6 +148,7 @@ void ferry_engine_stop(struct ferry_engine *engine)
     for (size_t i = 0; i < engine->settings.threads; i++)
         loop_close(engine->workers[i]);
     loop_close(engine->control);
+    publisher_stop(engine->publisher);
 
     pthread_mutex_lock(&engine->lock);
     engine->state = ENGINE_STOPPED;
@@ -148,6 +165,7 @@ void ferry_engine_close(struct ferry_engine *engine)
         channel_free(channel);
     placement_close(engine);
     adapters_close(engine);
+    registry_release(engine->registry);
     settings_release(&engine->settings);
     pthread_cond_destroy(&engine->changed);
     pthread_mutex_destroy(&engine->lock);

@@ -67,6 +67,8 @@ struct ferry_engine {
     struct list omissions;
     const char *opening; /* The transport whose `open` is running. */
     struct ferry_channel *default_channel;
+    struct registry *registry; /* NULL if there is none. */
+    struct publisher *publisher;
 
     struct placement placement;
     struct staging staging;
@@ -172,9 +174,6 @@ void placement_apply(const struct ferry_engine *engine, struct region *region,
 /* With a set of devices. After a failure, deregister. Neither needs a lock. */
 int chunks_register(const struct ferry_engine *engine, struct region *region, uint64_t devices);
 void chunks_deregister(const struct ferry_engine *engine, struct region *region, uint64_t devices);
-
-/* The address to bind, as the caller's options give it. May block on the name service. */
-int listeners_find_home(const char *text, struct address *out);
 
 /* Binds the engine's sockets, at its host's `home`, and starts accepting. */
 int listeners_open(struct ferry_engine *engine);

@@ -228,19 +228,6 @@ static int listen_on(struct ferry_engine *engine, struct address *address)
     return FERRY_OK;
 }
 
-int listeners_find_home(const char *text, struct address *out)
-{
-    struct host_port name;
-    struct addresses found;
-    int status = host_port_parse(text, &name);
-    if (status == FERRY_OK && address_resolve(&name, true, &found) != FERRY_OK &&
-        !address_of_interface(&name, &found.list[0]))
-        status = address_resolve(&name, false, &found);
-    if (status == FERRY_OK)
-        *out = found.list[0];
-    return status;
-}
-
 int listeners_open(struct ferry_engine *engine)
 {
     struct address bound = engine->host.home;

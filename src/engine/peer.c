@@ -20,6 +20,11 @@ void peer_release(struct ferry_peer *peer)
     free(peer);
 }
 
+static bool asks_registry(const struct ferry_engine *engine, const char *name)
+{
+    return engine->registry != NULL && name_as_address(name) == NULL;
+}
+
 static struct ferry_peer *find_or_add(struct ferry_channel *channel, const char *name,
                                       const struct host_port *address)
 {
@@ -32,6 +37,7 @@ static struct ferry_peer *find_or_add(struct ferry_channel *channel, const char 
     peer->channel = channel;
     (void)snprintf(peer->name, sizeof(peer->name), "%s", name);
     peer->address = *address;
+    peer->asks_registry = asks_registry(channel->engine, name);
     peer->references = 1;
     pthread_mutex_init(&peer->lock, NULL);
     list_init(&peer->sessions);
@@ -39,9 +45,20 @@ static struct ferry_peer *find_or_add(struct ferry_channel *channel, const char 
     return peer;
 }
 
-static const char *after_scheme(const char *name)
+static int read_address(const struct ferry_engine *engine, const char *name, struct host_port *out)
 {
-    return strncmp(name, "ferry://", 8) == 0 ? name + 8 : name;
+    const char *direct = name_as_address(name);
+    int status = host_port_parse(direct != NULL ? direct : name, out);
+    if (asks_registry(engine, name)) {
+        if (status != FERRY_OK)
+            *out = (struct host_port){0};
+        return FERRY_OK;
+    }
+    if (status == FERRY_OK && out->port == 0)
+        return fail(FERRY_E_ADDRESS,
+                    "the peer \"%s\" has no port; write host:port or [IPv6]:port%s", name,
+                    direct != NULL ? "" : ", or set FERRY_REGISTRY to look up names");
+    return status;
 }
 
 int ferry_peer_open(struct ferry_channel *channel, const char *name,
@@ -54,11 +71,9 @@ int ferry_peer_open(struct ferry_channel *channel, const char *name,
     int status = FERRY_OK;
     if ((status = channel_check(channel)) != FERRY_OK ||
         (status = options_read(&chosen, sizeof(chosen), options)) != FERRY_OK ||
-        (status = host_port_parse(after_scheme(name), &address)) != FERRY_OK)
+        (status = name_check(name)) != FERRY_OK ||
+        (status = read_address(channel->engine, name, &address)) != FERRY_OK)
         return status;
-    if (address.port == 0)
-        return fail(FERRY_E_ADDRESS, "the peer \"%s\" has no port; write host:port or [IPv6]:port",
-                    name);
     pthread_mutex_lock(&channel->engine->lock);
     struct ferry_peer *peer = find_or_add(channel, name, &address);
     if (peer != NULL) {

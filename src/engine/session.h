@@ -12,16 +12,19 @@
 #include "engine/batch.h"
 #include "engine/engine.h"
 #include "engine/mailbox.h"
+#include "engine/names.h"
 
 struct ferry_peer {
     struct ferry_channel *channel;
     char name[ADDRESS_TEXT];
-    struct host_port address;
+    struct host_port address; /* Its port is 0 if the name is no address. */
+    bool asks_registry;
     atomic_uint references; /* To this memory: the channel's, and each batch's. */
     struct list link;       /* Under the engine's lock. While it is open or has sessions. */
 
     pthread_mutex_t lock;
     size_t opens;
+    struct record record;    /* The latest from the registry, or zero. */
     struct session *current; /* Takes new batches; NULL if there is none. */
     struct list sessions;    /* That one, and those that are ending. */
 };
@@ -88,6 +91,7 @@ struct dialler {
     size_t chosen;
     struct hello hello;
     bool challenged;
+    bool suspects_mooncake; /* This attempt asks in Mooncake's protocol. */
     uint8_t challenge[NONCE_BYTES];
     unsigned failures; /* Since the last handshake. */
     uint64_t due;      /* When to try again, or to give up the attempt under way. */

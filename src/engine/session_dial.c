@@ -13,6 +13,9 @@ enum { MAX_HANG_UPS = 8 };
 #define SLOWEST_REDIAL (500 * MILLISECOND)
 
 struct lookup {
+    struct registry *registry; /* To ask first for the label, unless it is NULL. */
+    char label[ADDRESS_TEXT];
+    struct record record;
     struct host_port name;
     struct addresses found;
 };
@@ -20,22 +23,48 @@ struct lookup {
 static int run_lookup(void *data)
 {
     struct lookup *lookup = data;
-    return address_resolve(&lookup->name, false, &lookup->found);
+    if (lookup->registry != NULL) {
+        int status = registry_look_up(lookup->registry, lookup->label, &lookup->record);
+        /* A name that was once a label stays one: some other engine may have that address. */
+        bool may_be_address = lookup->name.port != 0 && lookup->record.engine_id == 0;
+        if (status == FERRY_OK)
+            lookup->name = lookup->record.address;
+        else if (status != FERRY_E_NOT_FOUND || !may_be_address)
+            return status;
+    }
+    int status = address_resolve(&lookup->name, false, &lookup->found);
+    if (status != FERRY_OK && lookup->registry != NULL && lookup->record.engine_id == 0)
+        return fail(FERRY_E_NOT_FOUND, "the registry %s has no such name, and it is no address: %s",
+                    lookup->registry->config.url.shown, ferry_last_error());
+    return status;
+}
+
+static void discard_lookup(void *data)
+{
+    registry_release(((struct lookup *)data)->registry);
 }
 
 /* Starts a lookup, unless one runs or the name is a number. */
 static int look_up(struct session *session)
 {
     static const struct errand_kind kind = {"ferry-lookup", sizeof(struct lookup), run_lookup,
-                                            NULL};
+                                            discard_lookup};
     struct dialler *dialler = &session->dialler;
-    struct lookup lookup = {.name = session->peer->address};
+    const struct ferry_peer *peer = session->peer;
+    struct lookup lookup = {.record = peer->record, .name = peer->address};
     if (dialler->lookup != NULL)
         return FERRY_OK;
-    if (address_resolve(&lookup.name, true, &lookup.found) != FERRY_OK)
-        return errand_start(&kind, &lookup, &session->task, &dialler->lookup);
-    dialler->addresses = lookup.found;
-    return FERRY_OK;
+    if (peer->asks_registry) {
+        lookup.registry = registry_retain(session->engine->registry);
+        memcpy(lookup.label, peer->name, sizeof(lookup.label));
+    } else if (address_resolve(&lookup.name, true, &lookup.found) == FERRY_OK) {
+        dialler->addresses = lookup.found;
+        return FERRY_OK;
+    }
+    int status = errand_start(&kind, &lookup, &session->task, &dialler->lookup);
+    if (status != FERRY_OK)
+        discard_lookup(&lookup);
+    return status;
 }
 
 /* Which proves that the peer lives. A NIC may go on serving a process that has died. */
@@ -50,6 +79,12 @@ static bool has_open_socket(const struct session *session)
 static bool means_nobody_there(int cause)
 {
     return cause != 0 && cause != ECONNRESET && cause != EPIPE && cause != ETIMEDOUT;
+}
+
+static int give_up_on_hang_ups(void)
+{
+    return fail(FERRY_E_UNREACHABLE, "it hangs up instead of answering: the link is down, or it is "
+                                     "not Ferry; check the port");
 }
 
 static int retry_or_give_up(struct session *session, int cause, uint64_t now)
@@ -72,11 +107,13 @@ static int retry_or_give_up(struct session *session, int cause, uint64_t now)
             return fail(FERRY_E_UNREACHABLE,
                         "%s; check the address, and that an engine listens on that interface",
                         session->trouble.message);
-        if (cause != ETIMEDOUT && dialler->failures >= MAX_HANG_UPS + dialler->addresses.count)
-            return fail(FERRY_E_UNREACHABLE, "it hangs up instead of answering: the link is down, "
-                                             "or it is not Ferry; check the port");
+        if (dialler->suspects_mooncake)
+            return give_up_on_hang_ups();
+        dialler->suspects_mooncake =
+            cause != ETIMEDOUT && dialler->failures >= MAX_HANG_UPS + dialler->addresses.count;
     }
-    uint64_t pause = dialler->failures == 1 ? 0 : FIRST_REDIAL << MIN(dialler->failures - 2, 16);
+    bool at_once = dialler->failures == 1 || dialler->suspects_mooncake;
+    uint64_t pause = at_once ? 0 : FIRST_REDIAL << MIN(dialler->failures - 2, 16);
     dialler->due = now + MIN(pause, SLOWEST_REDIAL);
     return FERRY_OK;
 }
@@ -87,8 +124,9 @@ int session_lose_connection(struct session *session, uint64_t now)
 }
 
 /* Takes the answer to a lookup, staying with the present address if it is still among them. */
-static int take_addresses(struct dialler *dialler)
+static int take_addresses(struct session *session)
 {
+    struct dialler *dialler = &session->dialler;
     void *data = NULL;
     int status = errand_result(dialler->lookup, &data);
     if (status == FERRY_OK) {
@@ -100,6 +138,7 @@ static int take_addresses(struct dialler *dialler)
             chosen--;
         dialler->addresses = *found;
         dialler->chosen = chosen;
+        session->peer->record = ((struct lookup *)data)->record;
     }
     if (status != FERRY_PENDING) {
         errand_close(dialler->lookup);
@@ -115,7 +154,7 @@ static int resolve(struct session *session)
     bool first = dialler->addresses.count == 0;
     int status = first ? look_up(session) : FERRY_OK;
     if (status == FERRY_OK && dialler->lookup != NULL)
-        status = take_addresses(dialler);
+        status = take_addresses(session);
     if (!first)
         return FERRY_OK;
     dialler->due = status == FERRY_OK ? 0 : NEVER;
@@ -135,6 +174,10 @@ static int start_attempt(struct session *session, uint64_t now)
     connection_init(connection, fd, LARGEST_WELCOME);
     dialler->challenged = false;
     dialler->due = now + PATIENCE;
+    if (dialler->suspects_mooncake) {
+        put_mooncake_probe(&connection->out);
+        return FERRY_OK;
+    }
     dialler->hello.attempt++;
     dialler->hello.target_id = session->remote_id;
     dialler->hello.received = session->mailbox.received;
@@ -190,6 +233,15 @@ static int take_devices(struct session *session, struct reader *body)
                                                           : status;
 }
 
+/* A record outlives its engine for a while, and meanwhile another may get the port. */
+static int check_identity(const struct ferry_peer *peer, uint64_t id)
+{
+    if (peer->record.engine_id == 0 || peer->record.engine_id == id)
+        return FERRY_OK;
+    return fail(FERRY_E_STALE,
+                "it has stopped, and engine %016" PRIx64 " has its port; start it again", id);
+}
+
 static int take_welcome(struct session *session, struct reader *body)
 {
     struct dialler *dialler = &session->dialler;
@@ -202,6 +254,7 @@ static int take_welcome(struct session *session, struct reader *body)
     uint64_t received = get_u64(body);
     body->failed |= id == 0 || (resuming && id != session->remote_id);
     if ((status = check_message(body, MESSAGE_WELCOME)) != FERRY_OK ||
+        (!resuming && (status = check_identity(session->peer, id)) != FERRY_OK) ||
         (status = mailbox_resume(&session->mailbox, received)) != FERRY_OK ||
         (!resuming && (status = take_devices(session, body)) != FERRY_OK))
         return status;
@@ -222,6 +275,8 @@ static int take_welcome(struct session *session, struct reader *body)
 static int take_message(struct session *session, struct message *message)
 {
     bool challenged = session->dialler.challenged;
+    if (session->dialler.suspects_mooncake)
+        return give_up_on_hang_ups();
     if (message->type == MESSAGE_CHALLENGE && !challenged)
         return take_challenge(session, &message->body);
     if (message->type == MESSAGE_WELCOME && challenged)
@@ -255,6 +310,21 @@ static int shake_hands(struct session *session, uint64_t now)
     return FERRY_OK;
 }
 
+/* Adds to a failure where the address came from. */
+static int explain_address(const struct session *session, int status)
+{
+    const struct ferry_peer *peer = session->peer;
+    char address[ADDRESS_TEXT];
+    if (!peer->asks_registry || session->dialler.addresses.count == 0)
+        return status;
+    if (peer->record.engine_id == 0)
+        return fail(status,
+                    "%s (it was dialled as an address, since the registry has no such name)",
+                    ferry_last_error());
+    host_port_format(&peer->record.address, address);
+    return fail(status, "%s (the registry gave %s)", ferry_last_error(), address);
+}
+
 int session_dial(struct session *session, uint64_t now)
 {
     const struct connection *connection = &session->mailbox.connection;
@@ -263,5 +333,5 @@ int session_dial(struct session *session, uint64_t now)
         status = start_attempt(session, now);
     if (status == FERRY_OK && connection->fd >= 0)
         status = shake_hands(session, now);
-    return status == FERRY_PENDING ? FERRY_OK : status;
+    return status < 0 ? explain_address(session, status) : FERRY_OK;
 }

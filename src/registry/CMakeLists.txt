@@ -1,0 +1,27 @@
+# In a folder of their own, since the engine takes those beside it for transports.
+function(registry_module name library)
+    ferry_module(${name} FOLDER registry ${ARGN})
+    target_link_libraries(ferry_${name} PRIVATE PkgConfig::${library} Threads::Threads)
+endfunction()
+
+ferry_module_needs(WEB "etcd and http registry" libcurl>=7.66 jansson>=2.10 libcrypto)
+if(WEB_FOUND)
+    registry_module(etcd WEB etcd.c record.c web.c)
+    registry_module(http WEB http.c record.c web.c)
+endif()
+
+ferry_module_needs(REDIS "redis registry" hiredis jansson>=2.10)
+if(REDIS_FOUND)
+    registry_module(redis REDIS redis.c record.c)
+endif()
+
+ferry_module_needs(HTTPD "registry server" libmicrohttpd>=0.9.74)
+if(HTTPD_FOUND)
+    # The server has a hidden copy of what it needs from the library's insides.
+    add_library(ferry_sockets STATIC ../base/address.c ../base/error.c ../base/process.c
+                ../base/socket.c)
+    target_link_libraries(ferry_sockets PUBLIC ferry_util)
+    registry_module(server HTTPD server.c table.c)
+    target_link_libraries(ferry_server PRIVATE ferry_sockets)
+    target_link_options(ferry_server PRIVATE LINKER:--exclude-libs,ALL)
+endif()
