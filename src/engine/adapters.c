@@ -141,6 +141,25 @@ static uint64_t tighter(uint64_t one, uint64_t other)
     return one == 0 || (other != 0 && other < one) ? other : one;
 }
 
+/* A batch's path outlives its engine. */
+static const char *staged_path_of(const struct transport *transport)
+{
+    static struct {
+        const struct transport *transport;
+        char text[NAME_BYTES + 16];
+    } paths[4 * MAX_TRANSPORTS];
+    size_t i = 0;
+    process_lock();
+    while (i < COUNT_OF(paths) && paths[i].transport != NULL && paths[i].transport != transport)
+        i++;
+    if (i < COUNT_OF(paths) && paths[i].transport == NULL) {
+        paths[i].transport = transport;
+        (void)snprintf(paths[i].text, sizeof(paths[i].text), "%s (staged)", transport->name);
+    }
+    process_unlock();
+    return i < COUNT_OF(paths) ? paths[i].text : transport->name;
+}
+
 static int adopt(struct ferry_engine *engine, const struct transport *transport,
                  struct device *device)
 {
@@ -151,6 +170,7 @@ static int adopt(struct ferry_engine *engine, const struct transport *transport,
     adapter->transport = transport;
     adapter->rails = transport->pulls ? &pull_rails : transport;
     adapter->device = device;
+    adapter->staged_path = staged_path_of(transport);
     adapter->index = engine->adapter_count;
     adapter->max_registration = tighter(device->max_registration, settings->max_registration);
     adapter->max_operation =
@@ -275,15 +295,18 @@ size_t ferry_engine_devices(struct ferry_engine *engine, struct ferry_device_inf
         const struct adapter *used = &engine->adapters[total];
         if (total < capacity)
             devices[total] = (struct ferry_device_info){
-                used->transport->name, used->device->name, used->device->detail, FERRY_OK, {0}};
+                .transport = used->transport->name,
+                .name = used->device->name,
+                .detail = used->device->detail,
+                .max_registration = used->max_registration,
+                .max_operation = used->max_operation == UINT32_MAX ? 0 : used->max_operation};
     }
     list_each (skipped, &engine->omissions, struct omission, link) {
         if (total < capacity)
-            devices[total] = (struct ferry_device_info){skipped->transport,
-                                                        skipped->device,
-                                                        skipped->error.message,
-                                                        skipped->error.status,
-                                                        {0}};
+            devices[total] = (struct ferry_device_info){.transport = skipped->transport,
+                                                        .name = skipped->device,
+                                                        .detail = skipped->error.message,
+                                                        .status = skipped->error.status};
         total++;
     }
     return total;

@@ -30,7 +30,8 @@ static int lay_out(const struct adapter *adapter, struct region *region)
     uint64_t limit = adapter->max_registration;
     uint64_t anchor = layout->held.start;
     uint64_t chunk_bytes = 0;
-    if (limit != 0 && layout->held.end - layout->held.start > limit) {
+    /* Devices count whole pages. */
+    if (limit != 0 && layout->held.end - anchor + anchor % (uint64_t)getpagesize() > limit) {
         uint64_t page = MIN(UINT64_C(1) << (63 - __builtin_clzll(limit)), LARGEST_PAGE);
         anchor = anchor / page * page;
         chunk_bytes = limit / page * page;

@@ -29,6 +29,7 @@ struct adapter {
     struct grants *grants;         /* For pulled rails between hosts. */
     struct device *device;
     size_t index;
+    const char *staged_path;   /* "tcp (staged)", for ever. */
     uint64_t max_registration; /* 0 for no limit. */
     uint64_t max_operation;    /* Never 0. */
     uint64_t workers;          /* Those on its NUMA node; 0 if any will do. */

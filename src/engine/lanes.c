@@ -259,10 +259,7 @@ void lane_note_arrival(struct session *session, struct lane *lane, const struct 
         session->abandoned = session->substitutes = 0;
         log_line(LOG_WARN, "peer %s: back on %s", peer, lane->route);
     }
-    const struct part *part = &flight->batch->parts[flight->span.part];
-    bool staged_there = part->remote_on_gpu && !lane->adapter->device->needs_registration;
-    if (((part->gpu != NULL && flight->bounce != NULL) || staged_there) &&
-        !session->staging_reported) {
+    if (flight->work.path == lane->adapter->staged_path && !session->staging_reported) {
         session->staging_reported = true;
         log_line(LOG_INFO, "peer %s: GPU memory is staged through pinned host memory on %s", peer,
                  lane->route);

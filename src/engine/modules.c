@@ -1,6 +1,7 @@
 /* Run-time modules: the shared objects in the folder ferry beside the library. */
 #include <dirent.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 
@@ -44,6 +45,8 @@ int modules_list(const struct settings *settings, void (*found)(void *context, c
     char folder[PATH_MAX];
     find_folder(settings, folder);
     DIR *listing = opendir(folder);
+    if (listing == NULL && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+        return fail_system("list Ferry's modules");
     if (listing == NULL && *settings->module_path != '\0')
         return fail(FERRY_E_SETTING, "FERRY_MODULE_PATH is \"%s\": %m", folder);
     if (listing == NULL)

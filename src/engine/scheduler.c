@@ -319,8 +319,13 @@ static void leave_rail(struct outbound_rail *rail, struct flight *flight, struct
 void scheduler_finish(struct outbound_rail *rail, struct flight *flight)
 {
     struct ferry_batch *batch = flight->batch;
-    const struct work *work = &flight->work;
-    counter *counters = rail->lane->adapter->counters;
+    struct work *work = &flight->work;
+    struct adapter *adapter = rail->lane->adapter;
+    const struct part *part = &batch->parts[flight->span.part];
+    if ((part->gpu != NULL && flight->bounce != NULL) ||
+        (part->remote_on_gpu && !adapter->device->needs_registration))
+        work->path = adapter->staged_path;
+    counter *counters = adapter->counters;
     count_up(&counters[work->op == FERRY_READ ? BYTES_READ : BYTES_WRITTEN], work->bytes);
     count_up(&counters[SLICES], work->count);
     count_up(&batch->progress, work->bytes);

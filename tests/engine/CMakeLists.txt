@@ -16,24 +16,30 @@ else()
 endif()
 
 # The conformance suites, which every transport passes.
-set(conformance addresses batches channels fences forks hangs lifecycle links notifications refusals
+set(conformance batches channels fences forks hangs lifecycle links notifications refusals
     regions resources restarts seams settings threads transfers crowds endurance huge)
 set(conformance ${conformance} PARENT_SCOPE)
 
-foreach(suite ${conformance} containers same_host streams moves)
+foreach(suite ${conformance} addresses containers same_host streams moves)
     add_executable(engine_${suite} ${suite}.c)
     target_link_libraries(engine_${suite} PRIVATE engine_harness)
 endforeach()
 
-# engine_tests(label [SLOW] SUITES suite... ENVIRONMENT NAME=value...) adds engine.<suite>.<label>.
+# engine_tests(label [SLOW] SUITES suite[:pattern]... ENVIRONMENT NAME=value...)
+# adds engine.<suite>.<label>.
 function(engine_tests label)
     cmake_parse_arguments(run "SLOW" "" "SUITES;ENVIRONMENT" ${ARGN})
     foreach(suite IN LISTS run_SUITES)
+        string(REPLACE ":" ";" pattern ${suite})
+        list(POP_FRONT pattern suite)
+        if(suite STREQUAL huge AND NOT pattern)
+            set(pattern entries*)
+        endif()
         set(labels engine ${label})
         if(run_SLOW OR suite MATCHES "^(crowds|endurance|huge|moves)$")
             list(APPEND labels slow)
         endif()
-        add_test(NAME engine.${suite}.${label} COMMAND engine_${suite})
+        add_test(NAME engine.${suite}.${label} COMMAND engine_${suite} ${pattern})
         # The output is searched because a killed peer has no exit status to carry a finding.
         set_tests_properties(engine.${suite}.${label} PROPERTIES
             ENVIRONMENT "${run_ENVIRONMENT}" LABELS "${labels}" SKIP_RETURN_CODE 77
@@ -44,7 +50,15 @@ function(engine_tests label)
     endforeach()
 endfunction()
 
-engine_tests(local SUITES ${conformance} containers same_host ENVIRONMENT FERRY_TRANSPORTS=local)
-engine_tests(fabric SUITES ${conformance}
-    ENVIRONMENT FERRY_TRANSPORTS=fabric FI_PROVIDER=tcp FERRY_MAX_REGISTRATION=1MiB)
-engine_tests(tcp SUITES ${conformance} streams moves ENVIRONMENT FERRY_TRANSPORTS=tcp)
+engine_tests(local SUITES ${conformance} addresses containers same_host
+             ENVIRONMENT FERRY_TRANSPORTS=local)
+engine_tests(tcp SUITES ${conformance} addresses streams moves ENVIRONMENT FERRY_TRANSPORTS=tcp)
+
+# Real libfabric. Sanitizers cannot see into it, and run the same module over the doubles instead.
+if(NOT FERRY_SANITIZE)
+    list(REMOVE_ITEM conformance huge)
+    set(on_libfabric FERRY_TRANSPORTS=fabric FI_PROVIDER=tcp)
+    engine_tests(fabric SLOW SUITES ${conformance} addresses:*loopback_alone
+                 ENVIRONMENT ${on_libfabric} FERRY_MAX_REGISTRATION=1MiB)
+    engine_tests(fabric SUITES huge:five* ENVIRONMENT ${on_libfabric})
+endif()

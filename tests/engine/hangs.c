@@ -138,6 +138,7 @@ static void one_frozen_peer_of_eight_delays_no_other(void **state)
         healthy[i].local = memory_private(MIB, MINE);
         healthy[i].remote = remote_region(healthy[i].process, MIB, THEIRS);
         healthy[i].peer = peer_open(stuck.channel, healthy[i].process->address);
+        expect_working(healthy[i].peer, healthy[i].process);
     }
     struct ferry_batch *blocked = pair_start_endless(&stuck, FERRY_WRITE);
     process_freeze(stuck.process);

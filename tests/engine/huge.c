@@ -3,12 +3,17 @@
 
 #define LENGTH (4 * GIB + 2 * MIB)
 
-static void entries_around_two_and_four_gibibytes_are_exact(void **state)
+static void need_memory(uint64_t at_each_end)
 {
     if (scale() > 1)
         skip_because("a scaled run does not move gibibytes");
-    if (host_available_bytes() < 2 * LENGTH + GIB)
-        skip_because("needs 9 GiB of free memory");
+    if (host_available_bytes() < 2 * at_each_end + GIB)
+        skip_because("needs up to 11 GiB of free memory");
+}
+
+static void entries_around_two_and_four_gibibytes_are_exact(void **state)
+{
+    need_memory(LENGTH);
     struct pair pair = PAIR(.length = LENGTH, .offered = true);
 
     expect_ok(transfer(pair.peer, pair_entry(&pair, FERRY_WRITE, 0, 2 * GIB - 1)));
@@ -39,4 +44,17 @@ static void entries_around_two_and_four_gibibytes_are_exact(void **state)
     expect_pattern(above.local, above.length, MARKER);
 }
 
-SUITE(TEST(entries_around_two_and_four_gibibytes_are_exact))
+static void five_gibibytes_are_one_region_and_one_entry(void **state)
+{
+    need_memory(5 * GIB);
+    struct pair pair = PAIR(.length = 5 * GIB, .offered = true);
+    assert_int_equal(peer_region_count(pair.peer), 1);
+    expect_ok(transfer(pair.peer, pair_whole(&pair, FERRY_READ)));
+    expect_pattern(pair.local, pair.length, THEIRS);
+    expect_ok(transfer(pair.peer, (struct ferry_entry){pair.local + 8, pair.remote, pair.length - 8,
+                                                       FERRY_WRITE, 0}));
+    expect_remote_pattern(pair.process, pair.remote, pair.length - 8, THEIRS + 8);
+}
+
+SUITE(TEST(entries_around_two_and_four_gibibytes_are_exact),
+      TEST(five_gibibytes_are_one_region_and_one_entry))

@@ -111,7 +111,8 @@ static void an_idle_engine_is_small_and_ignores_the_programs_mappings(void **sta
     assert_true(process_call(pair.process, map_and_unmap, NULL, 0));
     /* Under a sanitizer, resident memory is mostly the sanitizer's. */
     if (!SANITIZED) {
-        assert_in_range(resident, 1, 16 * MIB);
+        /* A provider's buffers are not ours to size. */
+        assert_in_range(resident, 1, (strcmp(transport(), "fabric") == 0 ? 128 : 16) * MIB);
         assert_in_range(usage_resident_bytes(pair.process->pid), 1, resident + 256 * KIB);
     }
     expect_working(pair.peer, pair.process);

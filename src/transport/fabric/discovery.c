@@ -110,6 +110,10 @@ static size_t choose(const struct transport_host *host, const struct fi_info *of
             wanted &= strcmp(choices[i].name, choice->name) != 0;
         count += wanted;
     }
+    /* A wildcard means the other hosts, unless there are none. */
+    for (size_t i = 0; stays_home && count > 1 && i < count; i++)
+        if (strcmp(choices[i].name, "lo") == 0)
+            choices[i] = choices[--count];
     qsort(choices, count, sizeof(*choices), by_name);
     return count;
 }

@@ -109,7 +109,7 @@ void memory_deregister(struct device *device, void *handle);
 /* reads.c. The first three are within libfabric_enter(). */
 int reader_init(struct nic *nic);
 void reader_release(struct nic *nic);
-void reader_tend(struct nic *nic);
+void reader_tend(struct nic *nic, bool wait_for_lock);
 int reads_open_rail(struct device *device, bool initiator, struct rail **out,
                     struct blob *introduction);
 int reads_connect(struct rail *rail, const struct blob *their_introduction, int socket);

@@ -129,10 +129,10 @@ uint64_t nic_tend(struct device *device)
         if (now < nic->due)
             nic->active_at = now + (nic->serves_by_hardware ? 0 : SERVING_TIME);
         nic->due = poll_due(now, nic->active_at);
-        reader_tend(nic);
+        reader_tend(nic, false);
     } else if (now >= nic->due) {
         nic->due = poll_due(now, 0);
-        reader_tend(nic);
+        reader_tend(nic, false);
     }
     struct fid *queue = &nic->server.completions->fid;
     bool busy = device->tend_fd >= 0 && fi_trywait(nic->fabric, &queue, 1) == -FI_EAGAIN;

@@ -183,10 +183,10 @@ void reader_release(struct nic *nic)
 }
 
 /* An endpoint holds many megabytes, which an unused NIC gives back. */
-void reader_tend(struct nic *nic)
+void reader_tend(struct nic *nic, bool wait_for_lock)
 {
     struct read_queue *reader = &nic->reader;
-    if (pthread_mutex_trylock(&reader->lock) != 0)
+    if ((wait_for_lock ? pthread_mutex_lock : pthread_mutex_trylock)(&reader->lock) != 0)
         return;
     if (list_empty(&reader->rails) && reader->endpoint.ep != NULL)
         close_endpoint(reader);

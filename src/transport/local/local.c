@@ -123,10 +123,8 @@ static unsigned local_route(struct device *device, const struct blob *remote_add
 /* Returns whether to copy the bytes directly. */
 static bool choose_path(unsigned reach, struct work *work)
 {
-    if (work->op == FERRY_READ && work->remote_on_gpu) {
-        work->path = "local (staged)";
+    if (work->op == FERRY_READ && work->remote_on_gpu)
         return false;
-    }
     bool shared = reach & REACH_MAPPING;
     for (uint32_t i = 0; shared && i < work->count; i++)
         shared = local_key_is_shared(work->op == FERRY_READ ? work->slices[i].remote_key
