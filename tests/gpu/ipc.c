@@ -1,8 +1,6 @@
 /* GPUs of two processes on one host: what is mapped, when it is dropped, and the ways round. */
 #include "rig.h"
 
-#define for_each_api(shared) for (int shared = 0; (shared) <= 1; (shared)++)
-
 static struct pair mapped_pair(bool shared)
 {
     struct pair pair = PAIR_ON(0, 1, .length = 4 * MIB, .offered = true, .shared = shared);
@@ -19,7 +17,7 @@ static void expect_nothing_mapped_here(void)
 
 static void memory_is_mapped_once_and_nothing_is_staged(void **state)
 {
-    for_each_api (shared) {
+    for (int shared = 0; shared <= 1; shared++) {
         struct pair pair = mapped_pair(shared);
         uint64_t opens = fake_cuda_calls("cuIpcOpen") + fake_cuda_calls("cuMemImport");
         for (int round = 0; round < 3; round++)
@@ -32,7 +30,7 @@ static void memory_is_mapped_once_and_nothing_is_staged(void **state)
 
 static void a_dead_owners_memory_is_unmapped_with_nothing_sent(void **state)
 {
-    for_each_api (shared) {
+    for (int shared = 0; shared <= 1; shared++) {
         process_kill(mapped_pair(shared).process);
         expect_nothing_mapped_here();
     }
@@ -40,7 +38,7 @@ static void a_dead_owners_memory_is_unmapped_with_nothing_sent(void **state)
 
 static void a_dead_writers_memory_is_unmapped_at_its_target(void **state)
 {
-    for_each_api (shared) {
+    for (int shared = 0; shared <= 1; shared++) {
         struct pair pair = PAIR_ON(0, 1, .offered = true, .shared = shared);
         remote_submit(pair.process, pair.address, pair_reversed(&pair, FERRY_WRITE));
         expect_ok(remote_finish(pair.process));
@@ -52,7 +50,7 @@ static void a_dead_writers_memory_is_unmapped_at_its_target(void **state)
 
 static void memory_is_unmapped_by_the_time_unregister_returns(void **state)
 {
-    for_each_api (shared) {
+    for (int shared = 0; shared <= 1; shared++) {
         struct pair pair = mapped_pair(shared);
         remote_unregister(pair.process, pair.remote);
         assert_int_equal(fake_cuda_counts().imports, 0);
@@ -92,7 +90,7 @@ static void ordinals_need_not_agree(void **state)
 {
     gpu_allocate(0, KIB);
     variable_set("CUDA_VISIBLE_DEVICES", "1");
-    for_each_api (shared) {
+    for (int shared = 0; shared <= 1; shared++) {
         struct pair pair = PAIR_ON(1, 0, .offered = true, .shared = shared);
         expect_both_ways(&pair);
         assert_int_equal(counter(pair.engine, "staged_bytes"), 0);
@@ -105,7 +103,7 @@ static void expect_a_reported_way_round(const char *lacking)
     snprintf(behaviour.lacks, sizeof(behaviour.lacks), "%s", lacking);
     behave(behaviour);
     variable_set("FAKE_CUDA_LACKS", lacking);
-    for_each_api (shared) {
+    for (int shared = 0; shared <= 1; shared++) {
         struct pair pair = PAIR_ON(0, 1, .offered = true, .shared = shared);
         expect_both_ways(&pair);
         assert_true(counter(pair.engine, "fallbacks") > 0);

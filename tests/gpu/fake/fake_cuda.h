@@ -36,8 +36,6 @@ void fake_cuda_behave(const struct fake_cuda_behaviour *behaviour);
 void fake_cuda_fail(const char *prefix, int result);
 /** While broken, a GPU drops its queued work, and calls in its context fail. */
 void fake_cuda_break(int ordinal, bool broken);
-/** Queues on a CUstream a kernel that does nothing for that long. Returns a CUresult. */
-int fake_cuda_delay(void *stream, uint64_t duration_ns);
 
 /* ---- What happened ---- */
 

@@ -271,13 +271,3 @@ CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr addr, cuuint32_t valu
     ENTER_FOR_STREAM(NEEDS_CONTEXT, stream);
     return queue_word(stream, (struct word_operation){{.run = write_word}, addr, value, flags});
 }
-
-int fake_cuda_delay(void *stream, uint64_t duration_ns)
-{
-    CUstream queue = stream;
-    ENTER_FOR_STREAM(NEEDS_INIT, queue);
-    struct operation *delay = allocate(sizeof(*delay));
-    delay->due = clock_ns() + duration_ns;
-    queue_add(queue, delay);
-    return CUDA_SUCCESS;
-}
