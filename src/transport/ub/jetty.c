@@ -1,6 +1,7 @@
 /* A rail's queues: opening them, binding them to the other end's, and draining them to close. */
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "base/wire.h"
@@ -128,7 +129,9 @@ static bool drain(struct ub_rail *self)
             return false;
         usleep((useconds_t)((poll_due(now, start) - now) / MICROSECOND));
     }
-    while (liburma.flush_jetty(self->jetty, COMPLETIONS_PER_POLL, records) > 0)
+    /* The library refuses to flush more at once than the jetty holds. */
+    int most = (int)MIN(COMPLETIONS_PER_POLL, self->nic->depth);
+    while (liburma.flush_jetty(self->jetty, most, records) > 0)
         continue;
     return true;
 }
