@@ -67,8 +67,8 @@ static void add_device(struct survey *survey, const struct ferry_device_info *in
     COPY_TEXT(device->detail, info->detail);
     device->label = device_label(info);
     device->used = info->status == FERRY_OK;
-    device->max_registration = info->reserved[0];
-    device->max_operation = info->reserved[1];
+    device->max_registration = info->max_registration;
+    device->max_operation = info->max_operation;
 }
 
 struct errand {
