@@ -14,7 +14,7 @@ from urllib.parse import parse_qs, urlsplit
 
 
 class Listener:
-    """Calls `serve` with each connection, on a thread of its own. It keeps its port if restarted."""
+    """Calls `serve` with each connection, on a thread of its own. A restart keeps the port."""
 
     def __init__(self, serve):
         self.serve = serve

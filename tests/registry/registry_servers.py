@@ -33,7 +33,8 @@ def eventually(attempt, *errors):
             if result := attempt():
                 return result
         time.sleep(0.02)
-    assert (result := attempt())
+    result = attempt()
+    assert result
     return result
 
 
@@ -201,9 +202,9 @@ class Https(Http):
         super().__init__(folder)
         self.certificate, key = folder / "certificate.pem", folder / "key.pem"
         words = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=registry"
+        words += " -addext subjectAltName=IP:127.0.0.1"
         subprocess.run(
-            ["openssl", *words.split(), "-addext", "subjectAltName=IP:127.0.0.1"]
-            + ["-keyout", key, "-out", self.certificate],
+            ["openssl", *words.split(), "-keyout", key, "-out", self.certificate],
             check=True,
             capture_output=True,
             env=PLAIN_ENVIRONMENT,

@@ -117,6 +117,14 @@ def test_a_frozen_engine_loses_its_name_for_good(kind, registry_of, engine, engi
     assert f"{second.id:016x}".encode() in registry.get(KEY + "sleeper")
 
 
+@pytest.mark.slow
+def test_a_silent_engine_that_renews_its_record_keeps_its_name(http, engine, listen):
+    deaf = listen(lambda connection: connection.makefile("rb").read())
+    engine(http, "walled", advertise=f"127.0.0.1:{deaf}", registry_ttl=3)
+    with pytest.raises(ferry.ExistsError):
+        engine(http, "walled", registry_ttl=1)
+
+
 def test_names_return_after_a_wipe_and_a_restart(registry, engine):
     named = engine(registry, "survivor", registry_ttl=1)
     memory = bytearray(5)
