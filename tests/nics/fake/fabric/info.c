@@ -47,9 +47,9 @@ uint32_t fi_version(void)
     return VERSION;
 }
 
-const char *fi_strerror(int error)
+const char *fi_strerror(int errnum)
 {
-    return error < FI_ERRNO_OFFSET ? strerror(error) : "Unspecified error";
+    return errnum < FI_ERRNO_OFFSET ? strerror(errnum) : "Unspecified error";
 }
 
 /* Zeroed if there is nothing to copy. */
