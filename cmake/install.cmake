@@ -7,6 +7,9 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/ferry)
 install(DIRECTORY include/ferry TYPE INCLUDE)
 install(TARGETS ferry EXPORT ferry INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
+install(FILES compat/include/transfer_engine_c.h TYPE INCLUDE)
+install(TARGETS transfer_engine)
+
 file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(ferry_cli PROPERTIES INSTALL_RPATH "$ORIGIN/${libdir_from_bindir}")
 install(TARGETS ferry_cli)

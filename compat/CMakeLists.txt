@@ -14,6 +14,17 @@ foreach(name cuda efa cxi ub)
 endforeach()
 target_compile_definitions(ferry_dropin PRIVATE BUILT_MODULES="${built_modules}")
 
+# Mooncake's library has no version in its soname, and programs that were linked to it name that.
+file(GLOB library_sources CONFIGURE_DEPENDS library/*.c)
+add_library(transfer_engine SHARED ${library_sources})
+target_include_directories(transfer_engine PUBLIC include)
+target_link_libraries(transfer_engine PRIVATE ferry_dropin)
+set_target_properties(transfer_engine PROPERTIES INSTALL_RPATH "$ORIGIN")
+# `make` and `make install` build the program and what it depends on.
+if(NOT SKBUILD)
+    add_dependencies(ferry_cli transfer_engine)
+endif()
+
 if(FERRY_PYTHON)
     file(GLOB binding_sources CONFIGURE_DEPENDS python/*.c)
     ferry_python_module(ferry_python_mooncake _mooncake ${binding_sources})

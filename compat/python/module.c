@@ -22,11 +22,16 @@ static void destroy_engine(PyObject *capsule)
     UNLOCKED(dropin_close(dropin));
 }
 
+static bool read_request(PyObject *args, struct dropin_request *request)
+{
+    return PyArg_ParseTuple(args, "ssss:initialize", &request->server_name, &request->metadata,
+                            &request->protocol, &request->devices);
+}
+
 static PyObject *open_engine(PyObject *Py_UNUSED(module), PyObject *args)
 {
     struct dropin_request request;
-    if (!PyArg_ParseTuple(args, "ssss:initialize", &request.server_name, &request.metadata,
-                          &request.protocol, &request.devices))
+    if (!read_request(args, &request))
         return NULL;
     struct dropin *dropin = NULL;
     UNLOCKED(dropin_open(&request, &dropin));
@@ -131,6 +136,14 @@ static PyObject *receive(PyObject *Py_UNUSED(module), PyObject *engine)
     return pair;
 }
 
+/* Takes @p item, and drops the list on failure. */
+static void append(PyObject **list, PyObject *item)
+{
+    if (item == NULL || PyList_Append(*list, item) < 0)
+        Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
 static PyObject *list_locations(struct ferry_engine *engine)
 {
     const struct ferry_place *places = NULL;
@@ -140,10 +153,7 @@ static PyObject *list_locations(struct ferry_engine *engine)
     for (size_t i = 0; list != NULL && i < count; i++) {
         if (strcmp(places[i].kind, "numa") != 0 && strcmp(places[i].kind, "gpu") != 0)
             continue;
-        PyObject *row = Py_BuildValue("sss", places[i].name, places[i].nearest, places[i].others);
-        if (row == NULL || PyList_Append(list, row) < 0)
-            Py_CLEAR(list);
-        Py_XDECREF(row);
+        append(&list, Py_BuildValue("sss", places[i].name, places[i].nearest, places[i].others));
     }
     return list;
 }
@@ -166,6 +176,33 @@ static PyObject *locations(PyObject *Py_UNUSED(module), PyObject *args)
     return list;
 }
 
+static PyObject *describe_plan(const struct dropin_plan *plan, unsigned port)
+{
+    char bound[ENDPOINT_TEXT];
+    char advertised[ENDPOINT_TEXT];
+    endpoint_format(plan->endpoint.bound_host, port, bound);
+    endpoint_format(plan->endpoint.advertised_host, port, advertised);
+    PyObject *settings = PyList_New(0);
+    for (size_t i = 0; settings != NULL && i < plan->choices.count; i++)
+        append(&settings, PyUnicode_DecodeFSDefault(plan->choices.list[i]));
+    return Py_BuildValue("Nssz", settings, bound, advertised, plan->name);
+}
+
+/* For the commands, which leave the engine to the `ferry` program. */
+static PyObject *plan_engine(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    struct dropin_request request;
+    if (!read_request(args, &request))
+        return NULL;
+    struct dropin_plan plan;
+    unsigned port = 0;
+    bool planned = dropin_plan(&request, &plan) == FERRY_OK &&
+                   endpoint_draw_port(&plan.endpoint, &port) == FERRY_OK;
+    PyObject *result = planned ? describe_plan(&plan, port) : Py_NewRef(Py_None);
+    choices_release(&plan.choices);
+    return result;
+}
+
 static PyObject *is_built(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *transport = NULL;
@@ -184,6 +221,7 @@ static PyObject *log_error(PyObject *Py_UNUSED(module), PyObject *args)
 
 static PyMethodDef engine_methods[] = {
     {"open_engine", open_engine, METH_VARARGS, NULL},
+    {"plan_engine", plan_engine, METH_VARARGS, NULL},
     {"stop", stop, METH_O, NULL},
     {"register", register_buffers, METH_VARARGS, NULL},
     {"unregister", register_buffers, METH_VARARGS, NULL}, /* The same, with no lengths. */

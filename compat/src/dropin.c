@@ -10,44 +10,51 @@
 /* Another process may take a port between the draw and the engine's own bind. */
 enum { PORT_DRAWS = 8 };
 
-static int start_engine(struct dropin *dropin, const struct endpoint *endpoint, const char *name,
-                        const struct choices *choices)
+int dropin_plan(const struct dropin_request *request, struct dropin_plan *plan)
+{
+    *plan = (struct dropin_plan){0};
+    mention_idle_variables();
+    choose_devices_and_variables(&plan->choices, request->devices);
+    if (choose_registry(&plan->choices, request->metadata))
+        plan->name = request->server_name;
+    int status = protocol_choose(&plan->choices, request->protocol, &plan->protocol_counts);
+    if (status != FERRY_OK)
+        return status;
+    if (plan->choices.out_of_memory)
+        return refuse(FERRY_E_NO_MEMORY, "no memory for the engine's settings");
+    return endpoint_plan(request->server_name, plan->name != NULL, &plan->endpoint);
+}
+
+static int start_engine(struct dropin *dropin, const struct dropin_plan *plan)
 {
     char bound[ENDPOINT_TEXT];
-    struct ferry_engine_options options =
-        FERRY_OPTIONS(ferry_engine_options, .address = bound, .name = name,
-                      .advertise = dropin->address, .settings = (const char *const *)choices->list);
+    struct ferry_engine_options options = FERRY_OPTIONS(
+        ferry_engine_options, .address = bound, .name = plan->name, .advertise = dropin->address,
+        .settings = (const char *const *)plan->choices.list);
     int status = FERRY_E_ADDRESS;
     for (int i = 0; i < PORT_DRAWS && status == FERRY_E_ADDRESS; i++) {
-        if (endpoint_draw_port(endpoint, &dropin->port) != FERRY_OK)
+        if (endpoint_draw_port(&plan->endpoint, &dropin->port) != FERRY_OK)
             return FERRY_E_ADDRESS;
-        endpoint_format(endpoint->bound_host, dropin->port, bound);
-        endpoint_format(endpoint->advertised_host, dropin->port, dropin->address);
+        endpoint_format(plan->endpoint.bound_host, dropin->port, bound);
+        endpoint_format(plan->endpoint.advertised_host, dropin->port, dropin->address);
         status = ferry_engine_open(&options, &dropin->engine);
     }
     return checked("start the engine", status);
 }
 
-static int start(struct dropin *dropin, const struct dropin_request *request,
-                 struct choices *choices)
+static int start(struct dropin *dropin, const struct dropin_request *request)
 {
-    choose_devices_and_variables(choices, request->devices);
-    const char *name = choose_registry(choices, request->metadata) ? request->server_name : NULL;
-    bool protocol_counts = false;
-    struct endpoint endpoint;
-    int status = protocol_choose(choices, request->protocol, &protocol_counts);
-    if (status == FERRY_OK && choices->out_of_memory)
-        status = refuse(FERRY_E_NO_MEMORY, "no memory for the engine's settings");
+    struct dropin_plan plan;
+    int status = dropin_plan(request, &plan);
     if (status == FERRY_OK)
-        status = endpoint_plan(request->server_name, name != NULL, &endpoint);
-    if (status == FERRY_OK)
-        status = start_engine(dropin, &endpoint, name, choices);
-    if (status == FERRY_OK && protocol_counts)
+        status = start_engine(dropin, &plan);
+    choices_release(&plan.choices);
+    if (status == FERRY_OK && plan.protocol_counts)
         status = protocol_check(dropin->engine, request->protocol);
     if (status != FERRY_OK)
         return status;
     dropin->channel = ferry_engine_channel(dropin->engine);
-    return segments_start(dropin, name != NULL ? name : dropin->address);
+    return segments_start(dropin, plan.name != NULL ? plan.name : dropin->address);
 }
 
 int dropin_open(const struct dropin_request *request, struct dropin **out)
@@ -57,10 +64,7 @@ int dropin_open(const struct dropin_request *request, struct dropin **out)
         return refuse(FERRY_E_NO_MEMORY, "no memory for an engine");
     dropin->process = getpid();
     pthread_mutex_init(&dropin->lock, NULL);
-    mention_idle_variables();
-    struct choices choices = {0};
-    int status = start(dropin, request, &choices);
-    choices_release(&choices);
+    int status = start(dropin, request);
     if (status != FERRY_OK) {
         dropin_close(dropin);
         return status;

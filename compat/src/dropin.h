@@ -13,6 +13,7 @@
 
 #include "endpoint.h"
 #include "report.h"
+#include "variables.h"
 
 /* The arguments of Mooncake's initialize(). None is NULL. */
 struct dropin_request {
@@ -37,6 +38,17 @@ struct dropin {
     struct segment *segments; /* By id. The first is this engine. */
     size_t segment_count;
 };
+
+/* What a request and the variables come to. */
+struct dropin_plan {
+    struct choices choices;
+    struct endpoint endpoint;
+    const char *name;     /* To publish, or NULL if there is no registry. */
+    bool protocol_counts; /* No variable has overruled the request's. */
+};
+
+/* Release its choices afterwards, even if this fails. */
+int dropin_plan(const struct dropin_request *request, struct dropin_plan *plan);
 
 int dropin_open(const struct dropin_request *request, struct dropin **out);
 

@@ -269,8 +269,9 @@ int flags_try_engine(const struct arguments *arguments, const char *address, int
         else
             count++;
     }
-    struct ferry_engine_options options = FERRY_OPTIONS(ferry_engine_options, .address = address,
-                                                        .settings = (const char *const *)settings);
+    struct ferry_engine_options options =
+        FERRY_OPTIONS(ferry_engine_options, .address = address, .name = arguments->name,
+                      .advertise = arguments->advertise, .settings = (const char *const *)settings);
     if (code == 0)
         *status = ferry_engine_open(&options, out);
     while (count > 0)

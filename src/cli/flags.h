@@ -39,7 +39,8 @@ struct flag {
 };
 
 struct arguments {
-    const char *operand; /* NULL if none was given. */
+    const char *operand;          /* NULL if none was given. */
+    const char *name, *advertise; /* For ferry_engine_options, if a command has such flags. */
     /* By row of the settings table; NULL where no flag was given. */
     const char *settings[FLAG_MAX_SETTINGS];
 };

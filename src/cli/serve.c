@@ -36,15 +36,18 @@ static int run(char **words)
     uint64_t size = 0;
     struct pool_choice memory = {0};
     uint64_t json = 0;
+    struct arguments arguments;
     const struct flag flags[] = {
         {"size", FLAG_SIZE, "256MiB",
          "Bytes in each of the two regions: one that peers read and one that they write.",
          .value = &size},
         POOL_FLAGS(&memory),
+        {"name", FLAG_TEXT, NULL, "The name to publish in the registry.", .text = &arguments.name},
+        {"advertise", FLAG_TEXT, NULL, "The HOST[:PORT] to publish, if it is not ADDRESS.",
+         .text = &arguments.advertise},
         {"json", FLAG_SWITCH, NULL, "Print the address as a line of JSON.", .value = &json},
         {0},
     };
-    struct arguments arguments;
     flags_parse(&serve_command, flags, words, &arguments);
 
     /* Blocked before any thread starts, so that only sigwait() takes them. */

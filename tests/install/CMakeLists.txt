@@ -1,4 +1,4 @@
-foreach(check pkg_config cmake_package program header exports)
+foreach(check pkg_config cmake_package program header exports drop_in)
     add_test(NAME install_${check}
              COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh ${check} ${PROJECT_BINARY_DIR})
     set_property(TEST install_${check} PROPERTY ENVIRONMENT

@@ -53,7 +53,7 @@ check_program() {
 
 check_header() {
     local header strict=(-Wall -Wextra -Wconversion -pedantic-errors -Werror -I"$includedir")
-    for header in "$includedir"/ferry/*.h; do
+    for header in "$includedir"/ferry/*.h "$includedir/transfer_engine_c.h"; do
         "$CC" -std=c11 "${strict[@]}" -fsyntax-only -x c "$header"
         "${CXX:-c++}" -std=c++11 "${strict[@]}" -fsyntax-only -x c++ "$header"
     done
@@ -70,6 +70,19 @@ check_exports() {
         awk '$2 != "A" { sub(/@@FERRY_[0-9.]+$/, " versioned", $3); print $3 }' | sort)
     expect "$(awk '{ print $1, "versioned" }' <<<"$declared" | sort)" "$exported"
     expect libferry.so.0 "$(objdump -p "$libdir/libferry.so" | awk '$1 == "SONAME" { print $2 }')"
+}
+
+# As NIXL builds: one header and one flag. The library finds libferry by itself.
+check_drop_in() {
+    local declared exported
+    declared=$("$CC" -E -P "$includedir/transfer_engine_c.h" |
+        grep -oP '\b[a-z]+[A-Z]\w+(?=\()' | sort)
+    exported=$(nm --dynamic --defined-only "$libdir/libtransfer_engine.so" | cut -d' ' -f3 | sort)
+    expect "$declared" "$exported"
+    "$CC" -I"$includedir" "$checkout/tests/compat/c_interface.c" -L"$libdir" \
+        -Wl,-rpath,"$libdir" -ltransfer_engine -lcmocka -o nixl
+    expect_installed_library nixl
+    ./nixl 'nixl*'
 }
 
 unset DESTDIR LD_LIBRARY_PATH PKG_CONFIG_PATH

@@ -1,0 +1,3 @@
+add_executable(compat_c_interface c_interface.c)
+target_link_libraries(compat_c_interface PRIVATE transfer_engine PkgConfig::CMOCKA)
+add_test(NAME compat_c_interface COMMAND compat_c_interface)
