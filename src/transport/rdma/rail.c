@@ -92,7 +92,8 @@ static const struct slice *add_slices(struct chain *chain, const struct work *wo
     } while (slice < work->slices + work->count && slice->remote == first->remote + length &&
              slice->remote_key == first->remote_key && request->num_sge < most &&
              length + slice->length <= work->max_operation);
-    if (write && length <= self->max_inline)
+    /* The CPU copies what goes inline, and cannot read a GPU's memory. */
+    if (write && length <= self->max_inline && work->gpu == NULL)
         request->send_flags = IBV_SEND_INLINE;
     return slice;
 }
