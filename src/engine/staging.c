@@ -20,6 +20,30 @@ struct bounce {
     struct iovec origins[WORK_SLICES];
 };
 
+/* Unpinning waits for every stream of the program's, so a pinned pool outlives its engine and
+ * serves the next. Its link is in its first bytes. */
+static pthread_mutex_t idle_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct list idle_pools = {&idle_pools, &idle_pools};
+
+static void keep_idle_pool(void *memory)
+{
+    pthread_mutex_lock(&idle_lock);
+    list_append(&idle_pools, memory);
+    pthread_mutex_unlock(&idle_lock);
+}
+
+/* Does not wait, since a fork may have left the lock taken. */
+static void *take_idle_pool(void)
+{
+    if (pthread_mutex_trylock(&idle_lock) != 0)
+        return NULL;
+    struct list *pool = list_empty(&idle_pools) ? NULL : idle_pools.next;
+    if (pool != NULL)
+        list_remove(pool);
+    pthread_mutex_unlock(&idle_lock);
+    return pool;
+}
+
 void staging_init(struct staging *staging)
 {
     pthread_mutex_init(&staging->lock, NULL);
@@ -35,10 +59,9 @@ void staging_release(struct staging *staging, const struct adapter *adapters)
                 adapters[i].transport->deregister_chunk(adapters[i].device, bounce->handles[i]);
         free(bounce);
     }
-    const struct gpu *gpu = staging->pinned_for;
-    if (gpu != NULL)
-        gpu->driver->unpin(gpu, staging->memory);
-    if (staging->memory != NULL)
+    if (staging->pinned)
+        keep_idle_pool(staging->memory);
+    else if (staging->memory != NULL)
         munmap(staging->memory, POOL_BYTES);
     pthread_mutex_destroy(&staging->pinning);
     pthread_mutex_destroy(&staging->lock);
@@ -49,6 +72,10 @@ static int map_pool(struct staging *staging)
 {
     if (staging->memory != NULL)
         return FERRY_OK;
+    if ((staging->memory = take_idle_pool()) != NULL) {
+        staging->pinned = true;
+        return FERRY_OK;
+    }
     void *memory =
         mmap(NULL, POOL_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
@@ -61,15 +88,15 @@ static int map_pool(struct staging *staging)
 int staging_prepare(struct staging *staging, const struct gpu *gpu)
 {
     int status = gpu->driver->prepare(gpu);
-    if (status != FERRY_OK || staging->pinned_for != NULL)
+    if (status != FERRY_OK || staging->pinned)
         return status;
     pthread_mutex_lock(&staging->pinning);
     pthread_mutex_lock(&staging->lock);
     status = map_pool(staging);
     pthread_mutex_unlock(&staging->lock);
-    if (status == FERRY_OK && staging->pinned_for == NULL &&
+    if (status == FERRY_OK && !staging->pinned &&
         (status = gpu->driver->pin(gpu, staging->memory, POOL_BYTES)) == FERRY_OK)
-        staging->pinned_for = gpu;
+        staging->pinned = true;
     pthread_mutex_unlock(&staging->pinning);
     return status;
 }

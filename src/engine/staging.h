@@ -19,7 +19,7 @@ struct staging {
     size_t count, taken;
 
     pthread_mutex_t pinning; /* Taken before the other. */
-    const struct gpu *_Atomic pinned_for;
+    _Atomic bool pinned;
 };
 
 void staging_init(struct staging *staging);

@@ -26,7 +26,6 @@ struct gpu {
     const struct gpu_driver *driver;
     unsigned ordinal; /* Below MAX_GPUS. */
     char name[16];    /* "cuda:3", by that ordinal. */
-    char bus[16];     /* "0000:3b:00.0", which names it to the topology. */
 };
 
 /* Addresses [start, end) that are all on one GPU, or all the host's. */
@@ -60,9 +59,8 @@ struct gpu_driver {
     int (*export_range)(const struct gpu *gpu, void *base, uint64_t length, int *fd,
                         uint64_t *offset);
 
-    /* Makes whole pages of the host's reachable by every prepared GPU. Both may wait. */
+    /* Makes whole pages of the host's reachable by every prepared GPU, for ever. May wait. */
     int (*pin)(const struct gpu *gpu, void *host, uint64_t length);
-    void (*unpin)(const struct gpu *gpu, void *host);
 
     /* Starts to copy between up to WORK_SLICES pieces of one GPU's memory and a run of pinned
      * memory that holds them end to end, with a number of driver calls that does not depend on

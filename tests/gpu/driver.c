@@ -54,7 +54,7 @@ static void the_callers_context_stays_current(void **state)
     assert_null(after);
 }
 
-static void engines_give_back_what_they_pinned(void **state)
+static void a_closed_engines_pinned_memory_serves_the_next(void **state)
 {
     struct pair pair = PAIR_ON(0, 1);
     engine_close(pair.engine);
@@ -130,6 +130,7 @@ static void a_failure_of_the_peers_gpu_is_reported_here(void **state)
     }
 }
 
+/* It comes first, since a pool that was pinned is kept. */
 static void memory_that_cannot_be_pinned_fails_the_batch_and_not_the_next(void **state)
 {
     struct pair pair = PAIR_ON(0, ON_HOST);
@@ -141,10 +142,10 @@ static void memory_that_cannot_be_pinned_fails_the_batch_and_not_the_next(void *
     expect_both_ways(&pair);
 }
 
-SUITE(TEST(ferry_never_initialises_the_driver), TEST(a_process_with_no_gpu_memory_gets_no_context),
+SUITE(TEST(memory_that_cannot_be_pinned_fails_the_batch_and_not_the_next),
+      TEST(ferry_never_initialises_the_driver), TEST(a_process_with_no_gpu_memory_gets_no_context),
       TEST(a_gpu_that_a_peer_uses_gets_no_context_here), TEST(the_callers_context_stays_current),
-      TEST(engines_give_back_what_they_pinned), TEST(an_idle_engine_makes_no_calls),
+      TEST(a_closed_engines_pinned_memory_serves_the_next), TEST(an_idle_engine_makes_no_calls),
       TEST(a_copy_that_the_driver_refuses_fails_its_batch_alone),
       TEST(a_gpu_that_breaks_under_a_batch_fails_it),
-      TEST(a_failure_of_the_peers_gpu_is_reported_here),
-      TEST(memory_that_cannot_be_pinned_fails_the_batch_and_not_the_next))
+      TEST(a_failure_of_the_peers_gpu_is_reported_here))

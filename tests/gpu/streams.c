@@ -175,7 +175,8 @@ static void a_batch_that_is_refused_blocks_nothing(void **state)
 {
     struct pair pair = PAIR_ON(0, ON_HOST);
     CUstream stream = stream_open(0);
-    struct ferry_entry outside = pair_entry(&pair, FERRY_READ, 1, pair.length);
+    struct ferry_entry outside = pair_whole(&pair, FERRY_READ);
+    outside.remote++;
     expect_status(ferry_transfer(pair.peer, &outside, 1, BLOCKING(stream)), FERRY_E_RANGE);
     ferry_engine_stop(pair.engine);
     expect_status(ferry_transfer(pair.peer, &outside, 1, BLOCKING(stream)), FERRY_E_CLOSED);

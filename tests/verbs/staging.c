@@ -32,8 +32,9 @@ static void an_entry_may_run_into_and_out_of_a_region(void **state)
     assert_in_range(counter(rig.initiator, "staged_bytes"), 2 * (MIB - 512 * KIB), 3 * MIB);
 }
 
-/* Pieces of one page make the pool 1,024 pages, and the peers together want more. */
-enum { POOL_PIECES = 1024, PEERS = 20, PIECES_PER_PEER = 64 };
+/* Initiators may take 64 pieces of the pool, here of one page each. A rail leaves as many as it
+ * holds, so they are all gone only when there are as many rails. */
+enum { POOL_PIECES = 64, PEERS = POOL_PIECES + 6, PIECES_PER_PEER = 8 };
 
 static void peers_wait_their_turn_when_the_pool_is_used_up(void **state)
 {

@@ -43,10 +43,8 @@ struct cuda_properties {
     X(CUDA_SUCCESS, 0)                                                                             \
     X(CUDA_ERROR_INVALID_VALUE, 1)                                                                 \
     X(CUDA_ERROR_OUT_OF_MEMORY, 2)                                                                 \
-    X(CUDA_ERROR_NOT_INITIALIZED, 3)                                                               \
     X(CUDA_ERROR_STUB_LIBRARY, 34)                                                                 \
     X(CUDA_ERROR_NO_DEVICE, 100)                                                                   \
-    X(CUDA_ERROR_INVALID_CONTEXT, 201)                                                             \
     X(CUDA_ERROR_NOT_READY, 600)                                                                   \
     X(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, 704)                                                 \
     X(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED, 116)                                          \
@@ -96,16 +94,12 @@ struct cuda_properties {
     X(DeviceGetName, "", char *name, int capacity, int device)                                     \
     X(DeviceGetPCIBusId, "", char *bus, int capacity, int device)                                  \
     X(DeviceGetAttribute, "", int *value, unsigned attribute, int device)                          \
-    X(DeviceCanAccessPeer, "", int *can, int device, int peer)                                     \
     X(DevicePrimaryCtxRetain, "", cuda_context *context, int device)                               \
-    X(DevicePrimaryCtxRelease, "_v2", int device)                                                  \
     X(DevicePrimaryCtxGetState, "", int device, unsigned *flags, int *active)                      \
     X(CtxPushCurrent, "_v2", cuda_context context)                                                 \
     X(CtxPopCurrent, "_v2", cuda_context *context)                                                 \
-    X(CtxGetCurrent, "", cuda_context *context)                                                    \
     X(CtxSetCurrent, "", cuda_context context)                                                     \
     X(CtxGetDevice, "", int *device)                                                               \
-    X(CtxSynchronize, "", void)                                                                    \
     X(CtxEnablePeerAccess, "", cuda_context peer, unsigned flags)                                  \
     X(CtxGetStreamPriorityRange, "", int *least, int *greatest)                                    \
     X(ThreadExchangeStreamCaptureMode, "", unsigned *mode)                                         \
@@ -121,9 +115,7 @@ struct cuda_properties {
     X(MemHostUnregister, "", void *base)                                                           \
     X(Memcpy, "", cuda_address to, cuda_address from, size_t size)                                 \
     X(MemcpyAsync, "", cuda_address to, cuda_address from, size_t size, cuda_stream stream)        \
-    X(MemsetD8Async, "", cuda_address to, unsigned char value, size_t size, cuda_stream stream)    \
     X(StreamCreateWithPriority, "", cuda_stream *stream, unsigned flags, int priority)             \
-    X(StreamDestroy, "_v2", cuda_stream stream)                                                    \
     X(StreamQuery, "", cuda_stream stream)                                                         \
     X(StreamSynchronize, "", cuda_stream stream)                                                   \
     X(StreamGetCtx, "", cuda_stream stream, cuda_context *context)                                 \

@@ -55,15 +55,6 @@ static int pin(const struct gpu *gpu, void *host, uint64_t length)
     return gpu_check(cuda_gpu_of(gpu), result, "pin host memory");
 }
 
-static void unpin(const struct gpu *gpu, void *host)
-{
-    struct visit visit = context_enter(cuda_gpu_of(gpu)->context);
-    holds_forbid();
-    cuda.MemHostUnregister(host);
-    holds_allow();
-    context_leave(visit);
-}
-
 static int flush(const struct gpu *gpu)
 {
     const struct cuda_gpu *self = cuda_gpu_of(gpu);
@@ -85,7 +76,6 @@ const struct gpu_driver ferry_gpu_driver = {
     .prepare = gpu_prepare,
     .export_range = export_range,
     .pin = pin,
-    .unpin = unpin,
     .copy_start = copy_start,
     .copy_is_over = copy_is_over,
     .copy_finish = copy_finish,

@@ -1,6 +1,5 @@
 #include "transport/cuda/gpus.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
 #include "transport/cuda/copy.h"
@@ -37,9 +36,6 @@ static void list_gpus(void)
             return;
         self->gpu = (struct gpu){.driver = &ferry_gpu_driver, .ordinal = ordinal};
         (void)snprintf(self->gpu.name, sizeof(self->gpu.name), "cuda:%u", ordinal);
-        cuda.DeviceGetPCIBusId(self->gpu.bus, sizeof(self->gpu.bus), self->device);
-        for (char *digit = self->gpu.bus; *digit != '\0'; digit++)
-            *digit = (char)tolower((unsigned char)*digit);
         pthread_mutex_init(&self->preparing, NULL);
         pthread_mutex_init(&self->lock, NULL);
         list_init(&self->spare_copies);
