@@ -26,6 +26,7 @@ struct part {
     struct span fresh; /* Not cut yet. */
     struct routing routing;
     const struct gpu *gpu; /* Of the local memory. */
+    bool beyond_nics;      /* The peer has NICs, and none reaches its GPU memory. */
     bool remote_on_gpu;
 };
 

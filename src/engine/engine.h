@@ -153,6 +153,9 @@ void gpus_open(struct ferry_engine *engine);
 /* With no lock. Notes the GPU that a new region is on, if any, and gets ready to stage it. */
 int gpus_locate_region(struct ferry_engine *engine, struct region *region);
 
+/* With no lock. Makes what peers' NICs have written to regions visible to the next kernel. */
+void gpus_flush(void);
+
 /* Narrows @p devices to those with room, and sets the stretch and the pages of their layouts. */
 int budget_reserve(const struct ferry_engine *engine, struct region *region, uint64_t *devices);
 void budget_return(const struct adapter *adapter, struct layout *layout);

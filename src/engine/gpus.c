@@ -5,6 +5,9 @@
 
 #include "engine/session.h"
 
+/* Those that have ever had a region. Not an engine's, which may close beside gpus_flush(). */
+static const struct gpu *_Atomic region_gpus[MAX_GPUS];
+
 void gpus_open(struct ferry_engine *engine)
 {
     const void *symbol = NULL;
@@ -54,7 +57,19 @@ int gpus_locate_region(struct ferry_engine *engine, struct region *region)
         return status;
     region->gpu = range.gpu;
     region->site = (uint8_t)(range.gpu->ordinal + 1);
-    return staging_prepare(&engine->staging, range.gpu);
+    if ((status = staging_prepare(&engine->staging, range.gpu)) == FERRY_OK)
+        region_gpus[range.gpu->ordinal] = range.gpu;
+    return status;
+}
+
+/* A GPU that cannot flush runs no kernel either, and the program will hear that from the driver. */
+void gpus_flush(void)
+{
+    for (size_t i = 0; i < MAX_GPUS; i++) {
+        const struct gpu *gpu = region_gpus[i];
+        if (gpu != NULL && gpu->driver->flush(gpu) != FERRY_OK)
+            log_line(LOG_WARN, "%s", ferry_last_error());
+    }
 }
 
 /* A region spares the driver the question. */

@@ -118,6 +118,8 @@ int ferry_receive(struct ferry_channel *channel, uint64_t timeout_ns,
     inbox->waiters--;
     status = take(inbox, out);
     pthread_mutex_unlock(&inbox->lock);
+    if (status == FERRY_OK)
+        gpus_flush();
     return status;
 }
 

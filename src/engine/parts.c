@@ -124,12 +124,23 @@ void batch_forget_parts(struct ferry_batch *batch)
     }
 }
 
+static bool is_beyond_nics(const struct session *session, const struct end *remote)
+{
+    for (const struct lane *lane = session->lanes; lane < session->lanes + session->lane_count;
+         lane++)
+        if (*lane->adapter->device->name != '\0' &&
+            (remote->holders.all >> lane->remote_device & 1))
+            return false;
+    return session->has_nics;
+}
+
 static void start_part(struct ferry_batch *batch, size_t index, struct ends *ends)
 {
     struct part *part = &batch->parts[index];
     part->fresh = (struct span){.to.entry = batch->count, .part = (int8_t)index};
     part->gpu = ends->local.site == 0 ? NULL : batch->sites->gpus[ends->local.site];
     part->remote_on_gpu = ends->remote.site != 0;
+    part->beyond_nics = part->remote_on_gpu && is_beyond_nics(batch->session, &ends->remote);
     if (part->gpu == NULL && !part->remote_on_gpu)
         ends->local.holders.all &= ~batch->session->engine->gpu_adapters;
     lanes_route(batch->session, &ends->local.holders, &ends->remote.holders, batch->route,

@@ -325,6 +325,9 @@ void scheduler_finish(struct outbound_rail *rail, struct flight *flight)
     if ((part->gpu != NULL && flight->bounce != NULL) ||
         (part->remote_on_gpu && !adapter->device->needs_registration))
         work->path = adapter->staged_path;
+    if (part->beyond_nics && !adapter->device->needs_registration)
+        work->fallback = "its NICs cannot reach its GPU memory, so the bytes go by a slower "
+                         "transport; its log says why";
     counter *counters = adapter->counters;
     count_up(&counters[work->op == FERRY_READ ? BYTES_READ : BYTES_WRITTEN], work->bytes);
     count_up(&counters[SLICES], work->count);
@@ -345,6 +348,11 @@ void scheduler_take_back(struct outbound_rail *rail, struct flight *flight,
     /* A read is quiet once this end has closed; a write only once the target's has. */
     flight->fence = flight->work.op == FERRY_WRITE ? session->fences_sent : 0;
     leave_rail(rail, flight, &batch->retries);
+    /* A GPU fails as a whole, and trying each entry alone would cost a rail for each. */
+    if (flight->work.at_fault && error->status == FERRY_E_DEVICE && batch->stage == STAGE_MOVING) {
+        scheduler_abort(batch, fail(error->status, "%s", error->message));
+        return;
+    }
     if (flight->work.at_fault && flight->single) {
         batch_fail_entry(batch, flight->span.from.entry, fail(error->status, "%s", error->message));
         bar_writes(session, flight);
