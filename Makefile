@@ -48,7 +48,7 @@ MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all demo install test-quick test test-release test-asan test-tsan fuzz test-clients bench \
 	lint format clean help venv test-tools release-with-tests
-.PHONY: test-rdma bench-rdma
+.PHONY: test-rdma bench-rdma cuda-packages
 
 all: ## Build the library and the program in build/release
 	@scripts/need $(LIBRARY_NEEDS)
@@ -106,7 +106,7 @@ bench-rdma: release-with-tests ## Measure slices a second, then a soft-RoCE rail
 	@scripts/need perftest python3-venv
 	@LAB_SECONDS=3600 scripts/rdma-lab python3 bench/rdma.py $(ARGS)
 
-lint: venv ## Run clang-format, ruff, shellcheck, mypy and clang-tidy
+lint: venv cuda-packages ## Run clang-format, ruff, shellcheck, mypy and clang-tidy
 	@scripts/need $(FUZZ_NEEDS) libcmocka-dev clang-format clang-tidy git shellcheck
 	clang-format --dry-run --Werror $(C_FILES)
 	$(VENV)/ruff format --check
@@ -134,7 +134,11 @@ help: ## List these targets
 venv:
 	@scripts/venv build/venv tests/requirements.txt
 
-test-tools: venv
+# NVIDIA's headers and assembler, so that the tests need no CUDA toolkit.
+cuda-packages:
+	@scripts/venv build/cuda tests/cuda/requirements.txt
+
+test-tools: venv cuda-packages
 	@scripts/need $(TEST_NEEDS)
 
 release-with-tests: test-tools
