@@ -28,3 +28,20 @@ foreach(suite devices faults imports pages registration)
     add_executable(nics_${suite} ${suite}.c)
     target_link_libraries(nics_${suite} PRIVATE nics_rig)
 endforeach()
+
+set(only_on_efa pages)
+set(only_on_ub imports)
+foreach(transport efa cxi ub)
+    set(environment LD_LIBRARY_PATH=${doubles} FERRY_TRANSPORTS=${transport})
+    # Only EFA tells its limit.
+    if(NOT transport STREQUAL efa)
+        list(APPEND environment FERRY_MAX_REGISTRATION=256KiB)
+    endif()
+    engine_tests(${transport} SLOW SUITES ${conformance} ENVIRONMENT ${environment})
+    foreach(suite devices faults registration ${only_on_${transport}})
+        add_test(NAME nics.${suite}.${transport} COMMAND nics_${suite})
+        set_tests_properties(nics.${suite}.${transport} PROPERTIES
+            ENVIRONMENT "${environment}" LABELS "nics;${transport}" SKIP_RETURN_CODE 77
+            FAIL_REGULAR_EXPRESSION "Sanitizer:;runtime error:")
+    endforeach()
+endforeach()
