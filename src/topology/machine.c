@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -87,6 +88,25 @@ static int load(struct machine *machine)
     return FERRY_E_SYSTEM;
 }
 
+/* Reading every PCI device's configuration is slow, above all in a guest, so the engines of a
+ * process share one reading. Queries do not change it. */
+static int load_or_share(struct machine *machine)
+{
+    static _Atomic(hwloc_topology_t) this_machine;
+    if (getenv("HWLOC_XMLFILE") != NULL)
+        return load(machine);
+    hwloc_topology_t known = this_machine;
+    if (known == NULL) {
+        int status = load(machine);
+        if (status != FERRY_OK ||
+            !atomic_compare_exchange_strong(&this_machine, &known, machine->hwloc))
+            return status;
+    }
+    machine->hwloc = this_machine;
+    machine->shared = true;
+    return FERRY_OK;
+}
+
 static void find_nics(struct machine *machine)
 {
     for (size_t i = 0; i < machine->survey->nic_count; i++)
@@ -161,7 +181,7 @@ static int find_gpus(struct machine *machine)
 int machine_open(struct machine *machine, const struct survey *survey)
 {
     *machine = (struct machine){.survey = survey, .why_unnumbered = ""};
-    int status = load(machine);
+    int status = load_or_share(machine);
     if (status != FERRY_OK)
         return status;
     find_nics(machine);
@@ -171,6 +191,6 @@ int machine_open(struct machine *machine, const struct survey *survey)
 void machine_close(struct machine *machine)
 {
     free(machine->gpus);
-    if (machine->hwloc != NULL)
+    if (machine->hwloc != NULL && !machine->shared)
         hwloc_topology_destroy(machine->hwloc);
 }

@@ -12,6 +12,7 @@
 struct machine {
     const struct survey *survey;
     hwloc_topology_t hwloc;
+    bool shared; /* `hwloc` is the process's, and lives for ever. */
 
     uint64_t all_nics;
     hwloc_obj_t nics[MAX_NICS]; /* By the survey's index. NULL for one of unknown place. */

@@ -20,6 +20,10 @@ set(conformance batches channels fences forks hangs lifecycle links notification
     regions resources restarts seams settings threads transfers crowds endurance huge)
 set(conformance ${conformance} PARENT_SCOPE)
 
+# Spares thousands of short-lived processes a scan of the PCI bus.
+set(plain_machine HWLOC_SYNTHETIC=pu:2)
+set(plain_machine ${plain_machine} PARENT_SCOPE)
+
 foreach(suite ${conformance} addresses containers same_host streams moves)
     add_executable(engine_${suite} ${suite}.c)
     target_link_libraries(engine_${suite} PRIVATE engine_harness)
@@ -42,7 +46,7 @@ function(engine_tests label)
         add_test(NAME engine.${suite}.${label} COMMAND engine_${suite} ${pattern})
         # The output is searched because a killed peer has no exit status to carry a finding.
         set_tests_properties(engine.${suite}.${label} PROPERTIES
-            ENVIRONMENT "${run_ENVIRONMENT}" LABELS "${labels}" SKIP_RETURN_CODE 77
+            ENVIRONMENT "${run_ENVIRONMENT};${plain_machine}" LABELS "${labels}" SKIP_RETURN_CODE 77
             FAIL_REGULAR_EXPRESSION "Sanitizer:;runtime error:")
         if(suite STREQUAL huge)
             set_tests_properties(engine.huge.${label} PROPERTIES RESOURCE_LOCK gibibytes)

@@ -41,7 +41,7 @@ foreach(transport efa cxi ub)
     foreach(suite devices faults registration ${only_on_${transport}})
         add_test(NAME nics.${suite}.${transport} COMMAND nics_${suite})
         set_tests_properties(nics.${suite}.${transport} PROPERTIES
-            ENVIRONMENT "${environment}" LABELS "nics;${transport}" SKIP_RETURN_CODE 77
+            ENVIRONMENT "${environment};${plain_machine}" LABELS "nics;${transport}" SKIP_RETURN_CODE 77
             FAIL_REGULAR_EXPRESSION "Sanitizer:;runtime error:")
     endforeach()
 endforeach()
