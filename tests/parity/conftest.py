@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import shlex
 import socket
 import sys
 
@@ -14,8 +15,8 @@ from parity_nics import FAR, NEAR  # noqa: E402 (after the rewriting is asked fo
 from parity_node import HOST, PAGE, Node, RemoteNode  # noqa: E402 (the same)
 
 SIDE = os.environ.get("PARITY_SIDE", "ferry")
-# It needs both modules, so it runs once, beside the wheel.
-collect_ignore = ["test_parity_interface.py"] if SIDE == "ferry" else []
+# They need both modules, so they run once, beside the wheel.
+collect_ignore = ["test_parity_interface.py", "test_parity_mix_up.py"] if SIDE == "ferry" else []
 # Mooncake's etcd client starts threads on import, which a fork would lose.
 multiprocessing.set_forkserver_preload(["parity_node" if SIDE == "ferry" else "parity_remote"])
 
@@ -31,6 +32,12 @@ def on_ferry(request):
     """Only a test of a documented difference may ask which side it runs on."""
     assert request.node.get_closest_marker("difference"), "mark the test with its difference"
     return SIDE == "ferry"
+
+
+@pytest.fixture(scope="session")
+def drop_in_python():
+    """Beside the wheel: the command of an interpreter that has the drop-in."""
+    return shlex.split(os.environ["PARITY_DROP_IN"])
 
 
 @pytest.fixture(scope="session")

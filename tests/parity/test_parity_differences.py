@@ -110,7 +110,7 @@ def test_large_notifications(on_ferry, engine, node, target):
         code = engine.transfer_sync(target.name, node.base, target.base, 8, Write, notify)
         return code, len(target.notifications())
 
-    assert send(900_000) == ((-1, 0) if on_ferry else (0, 1))
+    assert send(900_000) == (0, 1)
     assert send(2_000_000) == ((-1, 0) if on_ferry else (0, 0))
 
 

@@ -1,8 +1,6 @@
 """The two modules' public names and keyword arguments, side by side."""
 
 import json
-import os
-import shlex
 import subprocess
 
 import parity_interface
@@ -34,8 +32,8 @@ WHEEL = parity_interface.describe()
 
 
 @pytest.fixture(scope="module")
-def drop_in():
-    command = [*shlex.split(os.environ["PARITY_DROP_IN"]), parity_interface.__file__]
+def drop_in(drop_in_python):
+    command = [*drop_in_python, parity_interface.__file__]
     return json.loads(subprocess.check_output(command, timeout=60))
 
 

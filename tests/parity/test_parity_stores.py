@@ -1,47 +1,17 @@
 """Engines that find each other by name, through real metadata stores."""
 
-import contextlib
-import socket
-import subprocess
-import sys
-import urllib.request
-
 import pytest
 from parity_check import check_link
 from parity_nics import FAR, NEAR
-from parity_node import HOST, PROTOCOL, SIZE, SPARE, eventually
+from parity_node import HOST, PROTOCOL, SIZE, SPARE
 from parity_remote import outcome
-
-
-def free_port():
-    with socket.create_server((HOST, 0)) as probe:
-        return probe.getsockname()[1]
-
-
-@contextlib.contextmanager
-def serving(port, *command, health=False):
-    def ready():
-        assert server.poll() is None, f"{command} ended"
-        with contextlib.suppress(OSError):
-            socket.create_connection((HOST, port)).close()
-            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            return not health or direct.open(f"http://{HOST}:{port}/health").read()
-
-    with subprocess.Popen(["setpriv", "--pdeathsig", "KILL", *map(str, command)]) as server:
-        try:
-            eventually(ready)
-            yield f"{HOST}:{port}"
-        finally:
-            server.kill()
+from parity_servers import free_port, serving, serving_http
 
 
 @pytest.fixture(scope="module")
 def http():
-    """Each side's own server."""
-    port = free_port()
-    command = (sys.executable, "-m", "mooncake.http_metadata_server")
-    with serving(port, *command, "--host", HOST, "--port", port) as address:
-        yield f"http://{address}/metadata"
+    with serving_http() as url:
+        yield url
 
 
 @pytest.fixture(scope="module")

@@ -60,9 +60,14 @@ class TransferNotify:
 
     __slots__ = ("msg", "name")
 
-    def __init__(self, name: str | bytes = "", msg: str | bytes = "") -> None:
-        self.name = _decode(name)
-        self.msg = _decode(msg)
+    def __init__(self, name: str | bytes | None = None, msg: str | bytes | None = None) -> None:
+        if (name is None) != (msg is None):
+            raise TypeError("TransferNotify takes both a name and a msg, or neither")
+        self.name = "" if name is None else name
+        self.msg = "" if msg is None else msg
+
+    def __setattr__(self, field: str, value: str | bytes) -> None:
+        super().__setattr__(field, _decode(value))
 
     def __repr__(self) -> str:
         return f"TransferNotify({self.name!r}, {self.msg!r})"
@@ -174,7 +179,7 @@ class TransferEngine:
     ) -> int:
         inner = self._running()
         return (
-            native.register(inner._handle, addresses, lengths, text_of(location), offered)
+            native.register(inner._handle, addresses, lengths, _decode(location), offered)
             if inner
             else FAILED
         )
