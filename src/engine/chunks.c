@@ -9,6 +9,9 @@
 
 enum { LARGEST_PAGE = 1 << 30, SMALLEST_PARALLEL_REGION = 16 << 20 };
 
+/* No device's limit is below this, so a smaller chunk was refused for another reason. */
+enum { SMALLEST_UNTOLD_LIMIT = 128 << 20 };
+
 /* The chunks of all devices, in one row that threads take from. */
 struct job {
     const struct ferry_engine *engine;
@@ -19,15 +22,18 @@ struct job {
     int fd;                          /* As for a chunk that starts at the region's base. */
     uint64_t fd_offset;
     atomic_bool failed;
-    struct error error; /* Written by whoever first sets `failed`. */
+    struct error error; /* Written by whoever first sets `failed`, */
+    uint64_t refused;   /* with the chunk's length if the device gave no known reason. */
 };
 
 /* Seams fall on multiples of the largest page that the limit allows, and so between pages of
  * whatever size backs the memory. */
-static int lay_out(const struct adapter *adapter, struct region *region)
+static int lay_out(const struct adapter *adapter, struct region *region, uint64_t largest)
 {
     struct layout *layout = &region->layouts[adapter->index];
     uint64_t limit = adapter->max_registration;
+    if (adapter->device->needs_registration && largest != 0 && (limit == 0 || limit > largest))
+        limit = largest;
     uint64_t anchor = layout->held.start;
     uint64_t chunk_bytes = 0;
     /* Devices count whole pages. */
@@ -103,6 +109,8 @@ static void *work_on(void *argument)
                 log_line(LOG_WARN, "%s; going on without it", ferry_last_error());
         } else if (status != FERRY_OK && !atomic_exchange(&job->failed, true)) {
             error_keep(&job->error, status);
+            struct extent chunk = layout_chunk(&job->region->layouts[device], index);
+            job->refused = status == FERRY_E_SYSTEM ? chunk.end - chunk.start : 0;
         }
     }
     return NULL;
@@ -123,14 +131,18 @@ static void find_file(struct job *job, bool has_nics)
     }
 }
 
-int chunks_register(const struct ferry_engine *engine, struct region *region, uint64_t devices)
+/* With chunks of at most *largest bytes, unless that is 0. Sets it to what is worth trying next. */
+static int attempt(const struct ferry_engine *engine, struct region *region, uint64_t devices,
+                   uint64_t *largest)
 {
     struct job job = {.engine = engine, .region = region, .fd = -1};
+    uint64_t limit = *largest;
+    *largest = 0;
     uint64_t pinning = 0; /* Chunks whose pages are faulted in and locked, which is slow. */
     int status = budget_reserve(engine, region, &devices);
     for (size_t i = 0; i < engine->adapter_count && status == FERRY_OK; i++) {
         const struct device *device = engine->adapters[i].device;
-        status = devices >> i & 1 ? lay_out(&engine->adapters[i], region) : FERRY_OK;
+        status = devices >> i & 1 ? lay_out(&engine->adapters[i], region, limit) : FERRY_OK;
         job.total += chunks_to_register(&region->layouts[i]);
         if (device->needs_registration && !device->needs_gpu)
             pinning += region->layouts[i].count;
@@ -152,7 +164,30 @@ int chunks_register(const struct ferry_engine *engine, struct region *region, ui
         close(job.fd);
     chunks_deregister(engine, region, job.dead | job.declined);
     region->declined = job.declined;
+    if (job.refused > SMALLEST_UNTOLD_LIMIT)
+        *largest = UINT64_C(1) << (63 - __builtin_clzll(job.refused - 1));
     return job.failed ? fail(job.error.status, "%s", job.error.message) : FERRY_OK;
+}
+
+/* CXI, UB and libfabric's verbs provider tell their limit only by refusing. */
+int chunks_register(const struct ferry_engine *engine, struct region *region, uint64_t devices)
+{
+    const uint64_t footprint = region->footprint;
+    for (uint64_t largest = 0;;) {
+        int status = attempt(engine, region, devices, &largest);
+        if (largest == 0)
+            return status;
+        log_line(LOG_INFO, "%s; trying chunks of %" PRIu64 " MiB", ferry_last_error(),
+                 largest >> 20);
+        chunks_deregister(engine, region, UINT64_MAX);
+        for (size_t i = 0; i < region->layout_count; i++) {
+            free(region->layouts[i].keys);
+            region->layouts[i] =
+                (struct layout){.held = {region->base, region->base + region->length}};
+        }
+        region->footprint = footprint;
+        region->in_stretches = false;
+    }
 }
 
 void chunks_deregister(const struct ferry_engine *engine, struct region *region, uint64_t devices)

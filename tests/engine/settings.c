@@ -117,12 +117,12 @@ static void unset_variable(void *name)
 static void an_option_overrides_its_variable(void **state)
 {
     struct ferry_engine *engine = NULL;
-    setenv("FERRY_MAX_REGISTRATION", "lots", true);
-    cleanup_add(CLEANUP_RESOURCES, unset_variable, "FERRY_MAX_REGISTRATION");
+    setenv("FERRY_STREAMS", "lots", true);
+    cleanup_add(CLEANUP_RESOURCES, unset_variable, "FERRY_STREAMS");
     expect_status(ferry_engine_open(NULL, &engine), FERRY_E_SETTING);
-    expect_message("FERRY_MAX_REGISTRATION");
+    expect_message("FERRY_STREAMS");
     expect_message("lots");
-    engine_open(NULL, "max_registration=1MiB");
+    engine_open(NULL, "streams=2");
 }
 
 static off_t bytes_logged_by_a_transfer(const char *settings)

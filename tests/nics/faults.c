@@ -152,7 +152,7 @@ static void the_other_nic_takes_over_and_then_tcp_until_the_links_return(void **
     uint64_t bytes = fake_count(1, FAKE_BYTES_READ);
     wait_until(expect_exact(&pair, FERRY_READ) && counter(pair.engine, "rail_failures") > 0);
     assert_true(fake_count(1, FAKE_BYTES_READ) - bytes >= pair.length);
-    assert_int_equal(counter(pair.engine, "fallbacks"), 0);
+    assert_string_equal(expect_exact(&pair, FERRY_WRITE), transport());
 
     fake_set_down(1, true);
     assert_string_equal(expect_exact(&pair, FERRY_WRITE), "tcp");

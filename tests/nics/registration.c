@@ -59,7 +59,27 @@ static void a_refusal_at_any_chunk_leaves_nothing_in_any_nic(void **state)
     expect_ok(ferry_register(channel, memory, CHUNKS * CHUNK, NULL));
 }
 
-/* EFA states its limit. The others cannot, so their users have to. */
+static void a_limit_that_the_device_does_not_tell_is_found(void **state)
+{
+    const uint64_t limit = 300 * MIB;
+    const uint64_t length = 7 * limit;
+    hardware_set("FAKE_NIC_MAX_REGISTRATION", limit);
+    struct pair pair = PAIR(.settings = "max_registration=auto");
+    uint8_t *memory = memory_zeroed(length, 0);
+    uint64_t pages = nics_count(FAKE_PAGES);
+    expect_ok(ferry_register(pair.channel, memory, length, NULL));
+    assert_int_equal(nics_count(FAKE_PAGES) - pages, 2 * length / page_size());
+
+    pair.local = memory + GIB + -address_of(memory) % GIB - pair.length / 2;
+    memory_allow_races(pair.local, pair.length);
+    for_each_op (op) {
+        expect_exact(&pair, op);
+        expect_exact_from_peer(&pair, op);
+    }
+    assert_int_equal(counter(pair.engine, "staged_bytes"), 0);
+}
+
+/* EFA states its limit. On the others, one this small is not looked for. */
 static void a_limit_that_is_set_too_high_never_shortens_a_region(void **state)
 {
     struct ferry_channel *channel = lone_channel("max_registration=1GiB");
@@ -135,6 +155,7 @@ static void local_only_memory_moves_both_ways_without_staging(void **state)
 SUITE(TEST(a_large_region_is_registered_whole_on_every_nic),
       TEST(lengths_around_the_limit_register_at_any_alignment),
       TEST(a_refusal_at_any_chunk_leaves_nothing_in_any_nic),
+      TEST(a_limit_that_the_device_does_not_tell_is_found),
       TEST(a_limit_that_is_set_too_high_never_shortens_a_region),
       TEST(keys_that_a_peer_has_used_are_dead_after_unregister),
       TEST(memory_that_is_registered_again_has_a_fresh_key),
