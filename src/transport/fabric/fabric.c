@@ -12,7 +12,8 @@ static void set_defaults(void)
     /* With this buffer the tcp provider copies small answers by itself, possibly after their
      * memory was withdrawn and unmapped. The kernel's copy only fails. */
     setenv("FI_TCP_STAGING_SBUF_SIZE", "0", 0);
-    /* Ferry sends no messages, for which each endpoint would otherwise fill 64 MiB of buffers. */
+    /* Ferry sends no messages, for which each endpoint would otherwise fill 96 MiB of buffers. */
+    setenv("FI_OFI_RXM_BUFFER_SIZE", "512", 0);
     setenv("FI_OFI_RXM_MSG_RX_SIZE", "16", 0);
 }
 
