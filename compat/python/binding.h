@@ -34,6 +34,9 @@ struct entries {
 int entries_read(PyObject *local, PyObject *remote, PyObject *lengths, uint32_t op,
                  struct entries *out);
 
+/* From three arrays of u64, (pages, bases, strides): for each base, the address of each page. */
+PyObject *spread_pages(PyObject *module, PyObject *args);
+
 /* Takes @p batch, frees it when it has ended, and ends the process if it failed. Needs the GIL. */
 void watch_stream_batch(struct ferry_batch *batch);
 

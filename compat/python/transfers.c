@@ -1,6 +1,8 @@
 /* Batches: blocking, in the background, and in the order of a CUDA stream. */
 #include "binding.h"
 
+#include <sys/param.h>
+
 #include "transfer.h"
 
 #define BATCH_CAPSULE "ferry._mooncake.batch"
@@ -35,11 +37,14 @@ static int start_and_wait_a_while(const struct request *request, const struct no
     return status == FERRY_OK ? transfer_wait(*out, WAIT_SLICE_NS) : status;
 }
 
-/* Stays FERRY_PENDING if a signal's handler raised. */
-static int wait_to_the_end(struct transfer *transfer, int status)
+/* Stays FERRY_PENDING if the time ran out, or a signal's handler raised. */
+static int keep_waiting(struct transfer *transfer, int status, uint64_t left_ns)
 {
-    while (status == FERRY_PENDING && PyErr_CheckSignals() == 0)
-        UNLOCKED(status = transfer_wait(transfer, WAIT_SLICE_NS));
+    while (status == FERRY_PENDING && left_ns > 0 && PyErr_CheckSignals() == 0) {
+        uint64_t slice_ns = MIN(left_ns, WAIT_SLICE_NS);
+        UNLOCKED(status = transfer_wait(transfer, slice_ns));
+        left_ns -= slice_ns;
+    }
     return status;
 }
 
@@ -60,7 +65,7 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args)
     struct transfer *transfer = NULL;
     int status = FERRY_OK;
     UNLOCKED(status = start_and_wait_a_while(&request, notice.message ? &notice : NULL, &transfer));
-    status = wait_to_the_end(transfer, status);
+    status = keep_waiting(transfer, status, FERRY_FOREVER);
     if (status == FERRY_PENDING) {
         UNLOCKED(transfer_free(transfer));
         return NULL;
@@ -98,18 +103,18 @@ static PyObject *start(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *outcome(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *capsule = NULL;
-    int waits = 0;
-    if (!PyArg_ParseTuple(args, "Op", &capsule, &waits))
+    uint64_t timeout_ns = 0;
+    if (!PyArg_ParseTuple(args, "OO&", &capsule, as_u64, &timeout_ns))
         return NULL;
     struct transfer *transfer = PyCapsule_GetPointer(capsule, BATCH_CAPSULE);
     if (transfer == NULL)
         return NULL;
     int status = FERRY_OK;
-    UNLOCKED(status = transfer_wait(transfer, waits ? WAIT_SLICE_NS : 0));
-    if (waits)
-        status = wait_to_the_end(transfer, status);
+    uint64_t first_ns = MIN(timeout_ns, WAIT_SLICE_NS);
+    UNLOCKED(status = transfer_wait(transfer, first_ns));
+    status = keep_waiting(transfer, status, timeout_ns - first_ns);
     if (status == FERRY_PENDING)
-        return waits ? NULL : PyLong_FromLong(0);
+        return PyErr_Occurred() != NULL ? NULL : PyLong_FromLong(0);
     return PyLong_FromLong(status == FERRY_OK ? 1 : status == FERRY_E_TIMEOUT ? -2 : -1);
 }
 
@@ -139,6 +144,7 @@ PyMethodDef transfer_methods[] = {
     {"transfer", run, METH_VARARGS, NULL},
     {"start", start, METH_VARARGS, NULL},
     {"outcome", outcome, METH_VARARGS, NULL},
+    {"spread", spread_pages, METH_VARARGS, NULL},
     {"start_on_stream", start_on_stream, METH_VARARGS, NULL},
     {0},
 };

@@ -74,6 +74,7 @@ static const struct row table[] = {
     {"MC_DISABLE_METACACHE", NEEDLESS, .text = "peers announce changes to their regions"},
     {"MC_TE_METADATA_REFRESH_*", NEEDLESS, .text = "peers announce changes to their regions"},
     {"MC_RDMA_NOTIFY_*", NEEDLESS, .text = "notifications travel on the session"},
+    {"MC_FORCE_SHM", NEEDLESS, .text = "processes of one host copy directly unasked"},
     {"MC_INTRA*_NVLINK", NEEDLESS, .text = "GPUs of one host use CUDA IPC unasked"},
     {"MC_USE_NVLINK_IPC", NEEDLESS, .text = "GPUs of one host use CUDA IPC unasked"},
 

@@ -1,5 +1,6 @@
 """The native half of the drop-in's `mooncake.engine`. Its source is in compat/python."""
 
+from array import array
 from collections.abc import Sequence
 from typing import SupportsIndex, TypeAlias
 
@@ -39,7 +40,8 @@ def transfer(
 def start(
     peer: _Peer, writes: bool, local: _Integers, remote: _Integers, lengths: _Integers, /
 ) -> _Batch | None: ...
-def outcome(batch: _Batch, waits: bool, /) -> int: ...
+def outcome(batch: _Batch, timeout_ns: int, /) -> int: ...
+def spread(pages: array[int], bases: array[int], strides: array[int], /) -> bytes: ...
 def start_on_stream(
     peer: _Peer,
     writes: bool,

@@ -16,7 +16,7 @@ NOT_OFFERED = {
     "create_rpc_server",
 }
 # What the pinned wheel lacks and Mooncake's CUDA build, or its release 0.3.14, has.
-NEWER_NAMES = {"SUPPORT_MULTI_PROTOCOL"}
+NEWER_NAMES = {"SUPPORT_MULTI_PROTOCOL", "ScatterTransferCompletionStatus", "ScatterTransferTicket"}
 NEWER_KEYWORDS = {"nic_hint=''", "remote_accessible=True"}
 NEWER_METHODS = {
     form.format(op)
@@ -26,6 +26,9 @@ NEWER_METHODS = {
         "batch_transfer_{}_on_cuda",
         "batch_transfer_sync_{}_arrays",
         "batch_transfer_async_{}_arrays",
+        "batch_transfer_sync_{}_pages",
+        "submit_scatter_{}",
+        "scatter_transfer_sync_{}_with_ticket",
     )
 }
 WHEEL = parity_interface.describe()

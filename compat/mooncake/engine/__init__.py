@@ -8,14 +8,17 @@ from __future__ import annotations
 
 import ctypes
 import enum
+import itertools
 import json
-import operator
 from collections.abc import Sequence
+from functools import partialmethod
 
 from ferry import _mooncake as native
 
 from .._installation import refuse_other_mooncakes
-from ._inner import DONE, FAILED, InnerTransferEngine, Integers, text_of
+from ._inner import DONE, FAILED, FOREVER, InnerTransferEngine, Integers, size_of, text_of
+from ._pages import columns_of_pages
+from ._scatter import ScatterTransferCompletionStatus, ScatterTransferTicket, addresses_in
 
 # A Mooncake that is installed later replaces mooncake/__init__.py. Its engine.so cannot hide this
 # module, which is a package for that reason.
@@ -31,6 +34,8 @@ __all__ = [
     "SUPPORT_MUSA",
     "InnerTransferEngine",
     "Read",
+    "ScatterTransferCompletionStatus",
+    "ScatterTransferTicket",
     "TransferEngine",
     "TransferNotify",
     "TransferOpcode",
@@ -81,12 +86,6 @@ def _encode(value: str | bytes) -> bytes:
     if isinstance(value, str):
         return value.encode("utf-8", "surrogateescape")
     return memoryview(value).tobytes()
-
-
-def _size(value: int) -> int:
-    if not 0 <= (number := operator.index(value)) < 1 << 64:
-        raise TypeError(f"{number} is not an address or a length")
-    return number
 
 
 def _is_write(opcode: TransferOpcode) -> bool:
@@ -197,26 +196,26 @@ class TransferEngine:
 
     def allocate_managed_buffer(self, length: int, /) -> int:
         """The address of registered memory, or 0."""
-        return inner._managed.allocate(_size(length)) if (inner := self._running()) else 0
+        return inner._managed.allocate(size_of(length)) if (inner := self._running()) else 0
 
     def free_managed_buffer(self, buffer_addr: int, length: int, /) -> int:
         """Returns 0, or -1 if no managed buffer starts there. `length` is not needed."""
         inner = self._running()
-        return 0 if inner and inner._managed.free(_size(buffer_addr)) else FAILED
+        return 0 if inner and inner._managed.free(size_of(buffer_addr)) else FAILED
 
     def write_bytes_to_buffer(self, buffer_addr: int, data: bytes | str, length: int, /) -> int:
         """Copy into this process's host memory. Returns 0, or -1 if `data` is too short."""
         source = data if isinstance(data, bytes) else _encode(data)
-        if _size(length) > len(source):
+        if size_of(length) > len(source):
             native.log_error(f"cannot copy {length} bytes from data that has {len(source)}")
             return FAILED
-        ctypes.memmove(_size(buffer_addr), source, _size(length))
+        ctypes.memmove(size_of(buffer_addr), source, size_of(length))
         return 0
 
     def read_bytes_from_buffer(self, buffer_addr: int, length: int, /) -> bytes:
         """Copy from this process's host memory."""
         # Not string_at(), whose length is a C int.
-        return (ctypes.c_char * _size(length)).from_address(_size(buffer_addr)).raw
+        return (ctypes.c_char * size_of(length)).from_address(size_of(buffer_addr)).raw
 
     # Peers
 
@@ -400,14 +399,14 @@ class TransferEngine:
     def transfer_check_status(self, batch_id: int, /) -> int:
         """0 while it runs. Then, once: 1 if it arrived, -2 after its deadline, or else -1."""
         return (
-            inner._outcome(_size(batch_id), waits=False) if (inner := self._running()) else FAILED
+            inner._outcome(size_of(batch_id), waits=False) if (inner := self._running()) else FAILED
         )
 
     def get_batch_transfer_status(self, batch_ids: Sequence[int], /) -> int:
         """Wait until all have ended, and forget them. Returns 0, or -1 if any failed."""
         if (inner := self._running()) is None:
             return FAILED
-        outcomes = {inner._outcome(each, waits=True) for each in set(map(_size, batch_ids))}
+        outcomes = {inner._outcome(each, waits=True) for each in set(map(size_of, batch_ids))}
         return 0 if outcomes <= {DONE} else FAILED
 
     # Every batch call takes arrays. vLLM passes them only if these names exist.
@@ -415,6 +414,65 @@ class TransferEngine:
     batch_transfer_sync_read_arrays = batch_transfer_sync_read
     batch_transfer_async_write_arrays = batch_transfer_async_write
     batch_transfer_async_read_arrays = batch_transfer_async_read
+
+    # Batches in other shapes
+
+    def _transfer_pages(
+        self,
+        opcode: TransferOpcode,
+        target_hostname: str,
+        src_pages: object,
+        dst_pages: object,
+        fields: object,
+        max_batch_size: int = 0,
+        transport_hint: str = "",
+        nic_hint: str = "",
+    ) -> int:
+        """Each row of `fields` is a local base and stride, a remote base and stride, and a length.
+
+        One batch takes them all, whatever `max_batch_size` is.
+        """
+        size_of(max_batch_size)
+        columns = columns_of_pages(src_pages, dst_pages, fields)
+        return self._transfer(target_hostname, opcode, *columns)
+
+    batch_transfer_sync_write_pages = partialmethod(_transfer_pages, Write)
+    batch_transfer_sync_read_pages = partialmethod(_transfer_pages, Read)
+
+    def _scatter(
+        self,
+        opcode: TransferOpcode,
+        wait_ms: int,
+        endpoint: str,
+        local_base_addresses: Integers,
+        local_capacities: Integers,
+        remote_base_addresses: Integers,
+        remote_capacities: Integers,
+        local_offsets: Sequence[Integers],
+        remote_offsets: Sequence[Integers],
+        lengths: Sequence[Integers],
+    ) -> ScatterTransferTicket:
+        """Each pair of buffers has a list of offsets on either side, and one of lengths."""
+        near = addresses_in("local", local_base_addresses, local_capacities, local_offsets, lengths)
+        far = addresses_in(
+            "remote", remote_base_addresses, remote_capacities, remote_offsets, lengths
+        )
+        inner, batch = self._inner, None
+        if (
+            near is not None
+            and far is not None
+            and not isinstance(peer := self._peer(endpoint), int)
+        ):
+            sizes = list(itertools.chain.from_iterable(lengths))
+            batch = native.start(peer, _is_write(opcode), near, far, sizes)
+        ticket = ScatterTransferTicket(inner, batch)
+        ticket.drain(wait_ms)
+        return ticket
+
+    submit_scatter_write = partialmethod(_scatter, Write, 0)
+    submit_scatter_read = partialmethod(_scatter, Read, 0)
+    scatter_transfer_sync_write_with_ticket = partialmethod(_scatter, Write, FOREVER)
+    scatter_transfer_sync_read_with_ticket = partialmethod(_scatter, Read, FOREVER)
 
     # Transfers in the order of a CUDA stream. One that cannot start raises RuntimeError, and one
     # that fails later ends the process.

@@ -1,6 +1,7 @@
 """A running engine, apart from Mooncake's many spellings of each call."""
 
 import itertools
+import operator
 import weakref
 from collections.abc import Sequence
 from typing import SupportsIndex, TypeAlias
@@ -14,11 +15,18 @@ Integers: TypeAlias = Sequence[SupportsIndex]
 FAILED = -1
 RUNNING = 0
 DONE = 1
+FOREVER = (1 << 64) - 1
 
 
 def text_of(value: str | bytes | None) -> str:
     """Mooncake takes any of these where it wants a C string."""
     return value.decode() if isinstance(value, bytes) else "" if value is None else value
+
+
+def size_of(value: SupportsIndex) -> int:
+    if not 0 <= (number := operator.index(value)) < 1 << 64:
+        raise TypeError(f"{number} is not an address or a length")
+    return number
 
 
 class InnerTransferEngine:
@@ -57,6 +65,6 @@ class InnerTransferEngine:
         if (batch := self._batches.get(batch_id)) is None:
             native.log_error(f"{batch_id!r} is not the id of a batch, or its end was reported")
             return FAILED
-        if (outcome := native.outcome(batch, waits)) != RUNNING:
+        if (outcome := native.outcome(batch, FOREVER if waits else 0)) != RUNNING:
             self._batches.pop(batch_id, None)
         return outcome
