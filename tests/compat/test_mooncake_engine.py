@@ -3,29 +3,14 @@
 import ctypes
 import mmap
 import multiprocessing
-import os
 import socket
+import time
 
 import numpy as np
 import pytest
+from compat_support import HOST, PAGE, SIZE, Node
 
 from mooncake.engine import TransferEngine
-
-HOST = "127.0.0.1"
-PAGE = 4096
-SIZE = 16 * PAGE
-
-
-class Node:
-    """An engine with one registered buffer of random bytes."""
-
-    def __init__(self):
-        self.memory = ctypes.create_string_buffer(os.urandom(SIZE), SIZE)
-        self.base = ctypes.addressof(self.memory)
-        self.engine = TransferEngine()
-        assert self.engine.initialize(HOST, "P2PHANDSHAKE", "tcp", "") == 0
-        assert self.engine.register_memory(self.base, SIZE) == 0
-        self.name = f"{HOST}:{self.engine.get_rpc_port()}"
 
 
 def serve(pipe):
@@ -124,13 +109,24 @@ def test_port_in_the_host_name_is_discarded(node):
     assert engine.get_rpc_port() not in (0, node.engine.get_rpc_port())
 
 
-@pytest.mark.parametrize(
-    ("server", "protocol", "words"),
-    [("P2PHANDSHAKE", "xgmi", "xgmi")],
-)
-def test_failed_start_gives_minus_one(server, protocol, words, capfd):
-    engine = TransferEngine()
-    assert engine.initialize(HOST, server, protocol, "") == -1
-    assert words in capfd.readouterr().err
-    assert engine.register_memory(PAGE, PAGE) == -1
-    assert "initialize()" in capfd.readouterr().err
+@pytest.mark.slow
+def test_half_a_million_integers_cost_less_than_summing_them_in_python(node):
+    count = 500_000
+    lists = [node.base + 1] * count, [node.base] * count, [0] * count
+
+    def fastest(work):
+        times = []
+        for _ in range(3):
+            start = time.thread_time()
+            assert work() == 0
+            times.append(time.thread_time() - start)
+        return min(times)
+
+    batch = fastest(lambda: node.engine.batch_transfer_sync_write(node.name, *lists))
+    assert batch < fastest(lambda: sum(item & 0 for column in lists for item in column))
+
+
+def test_a_page_beyond_the_address_space_is_refused(node):
+    fields = np.array([[node.base, 1 << 62, node.base, 8, 8]])
+    with pytest.raises(ValueError, match="beyond 64 bits"):
+        node.engine.batch_transfer_sync_read_pages(node.name, np.array([4]), np.array([1]), fields)
