@@ -31,6 +31,9 @@ pytest = env PYTHONPATH="$(CURDIR)/build/$1/python:$(CURDIR)/compat" \
 
 PROGRAM_SUITES := tests/cli
 PYTHON_SUITES := tests/python tests/compat tests/wire
+# etcd and Redis get a network namespace, where one can be made.
+registry_suite = $$(bench/isolated true 2>/dev/null && echo bench/isolated) \
+	$(call pytest,$1,$2 tests/registry)
 C_FILES := $$(scripts/sources '*.c' '*.h')
 SHELL_FILES := $$(git grep --untracked -lE '^.!/.*[/ ](ba)?sh$$')
 ASAN := address,undefined
@@ -48,7 +51,7 @@ MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all demo install test-quick test test-release test-asan test-tsan fuzz test-clients bench \
 	lint format clean help venv test-tools release-with-tests
-.PHONY: test-rdma bench-rdma cuda-packages
+.PHONY: test-rdma bench-rdma cuda-packages test-parity
 
 all: ## Build the library and the program in build/release
 	@scripts/need $(LIBRARY_NEEDS)
@@ -64,19 +67,26 @@ install: all ## Install under PREFIX (/usr/local)
 test-quick: release-with-tests ## Run the tests that are not marked slow
 	@$(call ctest,release,--label-exclude slow)
 	@$(call pytest,release,-m 'not slow' $(PROGRAM_SUITES) $(PYTHON_SUITES))
+	@$(call registry_suite,release,-m 'not slow')
 
 test: FUZZ_SECONDS = 5
-test: test-release test-asan test-tsan test-rdma fuzz ## Run all that CI tests: the next five, fuzzing briefly
+test: test-release test-parity test-asan test-tsan test-rdma fuzz ## Run all that CI tests: the next six, fuzzing briefly
 
 test-release: release-with-tests ## Run every suite on the optimised build
 	@$(call ctest,release)
 	@$(call pytest,release,$(PROGRAM_SUITES) $(PYTHON_SUITES))
+	@$(call registry_suite,release)
+
+test-parity: release-with-tests ## Run one suite on the drop-in and on Mooncake's wheel
+	@tests/parity/run ferry build/release $(ARGS)
+	@tests/parity/run mooncake build/release $(ARGS)
 
 test-asan: test-tools ## Run the suites under ASan and UBSan
 	@$(call compile,asan,$(WITH_TESTS) $(WITH_PYTHON) $(call with_sanitizer,$(ASAN)))
 	@$(FIXED_ADDRESSES) $(call ctest,asan)
 	@$(FIXED_ADDRESSES) $(call pytest,asan,$(PROGRAM_SUITES))
 	@$(FIXED_ADDRESSES) $(PRELOAD_ASAN) $(call pytest,asan,$(PYTHON_SUITES))
+	@$(FIXED_ADDRESSES) $(PRELOAD_ASAN) $(call registry_suite,asan,-m 'not slow')
 
 test-tsan: test-tools ## Run the C suites under TSan
 	@$(call compile,tsan,$(WITH_TESTS) $(call with_sanitizer,thread))

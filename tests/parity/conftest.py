@@ -71,7 +71,7 @@ def _lend_spare(owner):
 
 @pytest.fixture
 def spare(node):
-    """Unregistered memory here. Regions that start on its first two pages are dropped afterwards."""
+    """Unregistered memory here. Regions that start on its first two pages are dropped later."""
     yield from _lend_spare(node)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import time
 
 from parity_nics import FAR, LARGEST_PACKET, NEAR, packets_sent
 from parity_node import PAGE
@@ -46,8 +47,11 @@ def moving(op, node, target, entries, *, here=None, there=None):
     assert all(right.values()), f"wrong bytes: {right}"
     if sender:
         moved = sum(length for _, _, length in entries)
-        carried = (packets_sent(sender) - packets) * LARGEST_PACKET
-        assert carried >= moved, f"{sender} sent at most {carried} of {moved} bytes over RDMA"
+        # The kernel refreshes its counters only every few milliseconds.
+        deadline = time.monotonic() + 1
+        while (carried := (packets_sent(sender) - packets) * LARGEST_PACKET) < moved:
+            assert time.monotonic() < deadline, f"{sender} sent {carried} of {moved} bytes by RDMA"
+            time.sleep(0.01)
 
 
 def single(batch):
