@@ -116,17 +116,6 @@ static void skip_device(const struct transport_host *host, const char *device)
     omit(engine, engine->opening, device, FERRY_E_NO_TRANSPORT);
 }
 
-static void wake_rail(struct rail *rail)
-{
-    task_wake(rail->task);
-}
-
-static void stir_device(const struct transport_host *host, struct device *device)
-{
-    (void)host;
-    device_stir(device);
-}
-
 void rail_init(struct rail *rail, void *owner, struct task *task)
 {
     rail->owner = owner;
@@ -248,8 +237,6 @@ int adapters_open(struct ferry_engine *engine)
         .describe = error_describe,
         .log = log_line,
         .skip = skip_device,
-        .wake = wake_rail,
-        .stir = stir_device,
         .claim = inbound_rail_claim,
         .settle = inbound_rail_settle,
         .release = inbound_rail_release,

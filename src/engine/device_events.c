@@ -77,7 +77,8 @@ void device_events_start(struct ferry_engine *engine)
     for (size_t i = 0; i < engine->adapter_count; i++) {
         struct adapter *adapter = &engine->adapters[i];
         adapter->watched = true;
-        task_init(&adapter->events, engine->control, run, leave);
+        if (adapter->transport->take_events != NULL)
+            task_init(&adapter->events, engine->control, run, leave);
         if (adapter->transport->tend != NULL)
             task_init(&adapter->tending, engine_next_worker(engine, adapter), tend, leave);
         wake_tasks(adapter);

@@ -154,12 +154,6 @@ struct transport_host {
     /* From within `open`: a device is left out, for the reason just described. */
     void (*skip)(const struct transport_host *host, const char *device);
 
-    /* From any thread: runs `progress` soon. Only while the rail has unfinished works. */
-    void (*wake)(struct rail *rail);
-
-    /* From within a rail's functions: runs `tend` soon. */
-    void (*stir)(const struct transport_host *host, struct device *device);
-
     /*
      * For a target whose CPU carries out requests, from within `progress`. Given the work's op
      * and count and each slice's `remote` and `length` straight from the wire, checks them all and
@@ -205,7 +199,7 @@ struct transport {
      * `access`, while slices may land in any chunk that is writable here. Both ends of its rails
      * are alike, and are posted only reads: the engine has a write's destination fetch it, checks
      * that what was read was still granted, and proves the path. The socket is the engine's alone,
-     * so `connect` is as without one, and the rail is run by `due` and `wake`, never by `fd`.
+     * so `connect` is as without one, and the rail is run by `due`, never by `fd`.
      */
     bool pulls;
 

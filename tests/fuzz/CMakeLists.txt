@@ -22,6 +22,11 @@ foreach(side target initiator)
     endforeach()
 endforeach()
 
+fuzzer(pulled_rail pulled_rail.c)
+target_link_libraries(fuzz_pulled_rail PRIVATE fuzz_engine)
+target_link_options(fuzz_pulled_rail PRIVATE -fsanitize=fuzzer
+                    LINKER:--wrap=inbound_rail_claim,--wrap=inbound_rail_release)
+
 # The module's own sources, over the double of libibverbs.
 file(GLOB rdma_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/transport/rdma/*.c
      ../verbs/fake/*.c)
