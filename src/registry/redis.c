@@ -144,7 +144,7 @@ static int redis_remove(struct registry_client *client, const char *key, const c
     if (status == FERRY_OK)
         status = redis_get(client, key, &present);
     if (status == FERRY_E_NOT_FOUND || (status == FERRY_OK && !value_is(&present, value)))
-        return exchange(client, WORDS("UNWATCH"), NULL);
+        return command(client, WORDS("UNWATCH"), NULL);
     if (status == FERRY_OK)
         status = exchange(client, WORDS("MULTI"), NULL);
     if (status == FERRY_OK)

@@ -20,10 +20,17 @@ void table_init(struct table *table)
     list_init(&table->mortal);
 }
 
+static void forget(void *stored)
+{
+    struct item *item = stored;
+    list_remove(&item->link);
+    item_release(item);
+}
+
 void table_clear(struct table *table)
 {
-    while (table->tree != NULL)
-        table_remove(*(struct item **)table->tree);
+    tdestroy(table->tree, forget);
+    table->tree = NULL;
 }
 
 static void sweep(struct table *table, uint64_t now)
@@ -108,6 +115,5 @@ bool table_store(struct item *item, uint64_t expires_at)
 void table_remove(struct item *item)
 {
     tdelete(item, &item->table->tree, by_key);
-    list_remove(&item->link);
-    item_release(item);
+    forget(item);
 }

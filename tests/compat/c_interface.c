@@ -41,7 +41,8 @@ _Static_assert(sizeof(transfer_request_t) == 40 && sizeof(transfer_status_t) == 
                "sizes");
 _Static_assert(sizeof(segment_id_t) == 4 && sizeof(batch_id_t) == 8 && INVALID_BATCH + 1 == 0,
                "ids");
-_Static_assert(OPCODE_READ == 0 && OPCODE_WRITE == 1 && LOCAL_SEGMENT == 0, "opcodes");
+_Static_assert(OPCODE_READ == 0 && OPCODE_WRITE == 1, "opcodes");
+_Static_assert(LOCAL_SEGMENT == 0, "the local segment");
 _Static_assert(STATUS_WAITING == 0 && STATUS_PENDING == 1 && STATUS_INVALID == 2 &&
                    STATUS_CANCELED == 3 && STATUS_COMPLETED == 4 && STATUS_TIMEOUT == 5 &&
                    STATUS_FAILED == 6,
