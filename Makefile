@@ -102,11 +102,9 @@ fuzz: ## Run each fuzzer for FUZZ_SECONDS (600)
 	@FUZZ_SECONDS=$(FUZZ_SECONDS) $(FIXED_ADDRESSES) \
 		$(call ctest,fuzz,--label-regex fuzz --timeout $$(($(FUZZ_SECONDS) + 300)))
 
-test-clients: ## Test the installed package with real clients (large downloads; not in CI)
-	@scripts/need $(LIBRARY_NEEDS)
-	@scripts/venv build/venv-clients tests/clients/requirements.txt
-	@build/venv-clients/bin/python -m pip install --quiet --force-reinstall --no-deps .
-	@build/venv-clients/bin/python -m pytest -q tests/clients
+test-clients: ## Test with SGLang, vLLM, checkpoint-engine and torch (large downloads; not in CI)
+	@scripts/need $(LIBRARY_NEEDS) iproute2 util-linux
+	@tests/clients/run $(ARGS)
 
 bench: release-with-tests ## Measure Ferry beside Mooncake and the machine's limit (ARGS=--help)
 	@$(VENV)/python bench/compare.py $(ARGS)

@@ -1,0 +1,12 @@
+from pathlib import Path
+
+import pytest
+from clients_support import Network
+
+
+@pytest.fixture(scope="module", params=["local", "tcp"])
+def network(request):
+    routes = Path("/proc/net/route").read_text().splitlines()[1:]
+    if routes:
+        pytest.fail("the clients listen on every interface; isolate them with `make test-clients`")
+    return Network(request.param)
