@@ -38,7 +38,9 @@ FERRY_SOURCES = ("CMakeLists.txt", "pyproject.toml", "cmake", "compat", "include
 
 # Ferry through the drop-in, with what FERRY_TRANSPORTS is for each.
 FERRY_TRANSPORTS = {"ferry-tcp": "tcp", "ferry": None}
-CONTESTANTS = (*FERRY_TRANSPORTS, "ferry-alloc", *MOONCAKE_VARIANTS, "ceiling")
+# The same through the C API, to show what the drop-in costs.
+NATIVE_TRANSPORTS = {"c-tcp": "tcp", "c": None}
+CONTESTANTS = (*FERRY_TRANSPORTS, *NATIVE_TRANSPORTS, "ferry-alloc", *MOONCAKE_VARIANTS, "ceiling")
 
 SCALING_ENTRY_BYTES = 128
 SCALING_ENTRIES = (50_000, 500_000)
@@ -124,6 +126,8 @@ class Runner:
             return self._ceiling(shape)
         if contestant == "ferry-alloc":
             lines = self._native(contestant, "shared", *dimensions(shape), self.seconds)
+        elif contestant in NATIVE_TRANSPORTS:
+            lines = self._native(contestant, "ordinary", *dimensions(shape), self.seconds)
         else:
             venv = self.venvs / ("mooncake" if contestant in MOONCAKE_VARIANTS else "ferry")
             command = [venv / "bin/python", BENCH / "speed.py", "engine", shape]
@@ -164,7 +168,7 @@ class Runner:
         environment = {**os.environ, "SPEED_SECONDS": str(self.seconds)}
         environment.pop("PYTHONPATH", None)  # It could put another `mooncake` first.
         environment.pop("FERRY_TRANSPORTS", None)
-        if transports := FERRY_TRANSPORTS.get(contestant):
+        if transports := (FERRY_TRANSPORTS | NATIVE_TRANSPORTS).get(contestant):
             environment["FERRY_TRANSPORTS"] = transports
         if contestant in MOONCAKE_VARIANTS:
             return MOONCAKE_TUNING | MOONCAKE_VARIANTS[contestant] | environment

@@ -12,18 +12,24 @@ RELATIONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operat
 Goal = tuple[str, str, str, str, float]
 
 FROM_ALLOC: Goal = ("ferry-alloc", "bare-memcpy", "speed", ">=", 0.8)
+AS_FAST_AS_C: list[Goal] = [
+    ("ferry-tcp", "c-tcp", "speed", ">=", 0.95),
+    ("ferry", "c", "speed", ">=", 0.95),
+]
 SHAPE_GOALS: dict[str, list[Goal]] = {
     "bulk": [
         ("ferry-tcp", "bare-tcp", "speed", ">=", 0.9),
         ("ferry-tcp", "mooncake-best", "speed", ">", 1),
         ("ferry", "bare-process_vm", "speed", ">=", 0.9),
         FROM_ALLOC,
+        *AS_FAST_AS_C,
     ],
     "blocks": [
         ("ferry-tcp", "bare-tcp", "speed", ">=", 0.9),
         ("ferry-tcp", "mooncake-best", "speed", ">=", 1.7),
         ("ferry", "bare-process_vm", "speed", ">=", 0.9),
         FROM_ALLOC,
+        *AS_FAST_AS_C,
     ],
     "tokens": [
         ("ferry-tcp", "bare-tcp", "speed", ">=", 0.8),
@@ -44,6 +50,8 @@ IDLE_PERCENT_OF_A_CORE = 1
 NAMES = {
     "ferry-tcp": "Ferry, TCP",
     "ferry": "Ferry, same host",
+    "c-tcp": "C API, TCP",
+    "c": "C API, same host",
     "ferry-alloc": "Ferry, ferry_alloc",
     "mooncake": "Mooncake",
     "mooncake-v1": "Mooncake v1",
