@@ -101,6 +101,35 @@ int registry_decode(const struct registry *registry, const char *key,
                 registry->config.url.shown, key, fault);
 }
 
+static bool is_mooncakes(const struct registry *registry, struct registry_client *client,
+                         const char *name)
+{
+    static const char ours[] = "ferry/";
+    if (strncmp(registry->prefix, ours, strlen(ours)) != 0)
+        return false;
+    char key[KEY_BYTES + sizeof("mooncake/")];
+    struct registry_value value;
+    (void)snprintf(key, sizeof(key), "mooncake/%srpc_meta/%s", registry->prefix + strlen(ours),
+                   name);
+    return registry->backend->get(client, key, &value) == FERRY_OK;
+}
+
+/* Mooncake's records never expire, so one proves too little to change the status. */
+static int explain_miss(const struct registry *registry, struct registry_client *client,
+                        const char *name)
+{
+    const char *url = registry->config.url.shown;
+    if (!is_mooncakes(registry, client, name))
+        return fail(FERRY_E_NOT_FOUND,
+                    "the registry %s has no such name under \"%s\"; check that the engine runs, "
+                    "with the same registry and prefix",
+                    url, registry->prefix);
+    /* Such a name is dialled next, and that error replaces this one. */
+    if (strchr(name, ':') != NULL)
+        log_line(LOG_WARN, "the registry %s has %s only from " MOONCAKE_PEER, url, name);
+    return fail(FERRY_E_NOT_FOUND, "the registry %s has that name only from " MOONCAKE_PEER, url);
+}
+
 int registry_look_up(const struct registry *registry, const char *name, struct record *record)
 {
     char key[KEY_BYTES];
@@ -108,16 +137,13 @@ int registry_look_up(const struct registry *registry, const char *name, struct r
     struct registry_client client = {.config = &registry->config, .give_up_at = NEVER};
     registry_key(registry, name, key);
     int status = registry_explain(registry, registry->backend->get(&client, key, &value));
+    if (status == FERRY_E_NOT_FOUND)
+        status = explain_miss(registry, &client, name);
     registry->backend->disconnect(&client);
     if (status == FERRY_E_REGISTRY && record->engine_id != 0) {
         log_line(LOG_INFO, "dialling %s where it last was: %s", name, ferry_last_error());
         return FERRY_OK;
     }
-    if (status == FERRY_E_NOT_FOUND)
-        return fail(status,
-                    "the registry %s has no such name under \"%s\"; check that the engine runs, "
-                    "with the same registry and prefix",
-                    registry->config.url.shown, registry->prefix);
     if (status != FERRY_OK || (status = registry_decode(registry, key, &value, record)) != FERRY_OK)
         return status;
     if (record->engine_id == 0)

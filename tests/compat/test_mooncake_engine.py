@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import multiprocessing
+import os
 import socket
 import time
 
@@ -110,6 +111,7 @@ def test_port_in_the_host_name_is_discarded(node):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif("libasan" in os.environ.get("LD_PRELOAD", ""), reason="ASan slows only the C")
 def test_half_a_million_integers_cost_less_than_summing_them_in_python(node):
     count = 500_000
     lists = [node.base + 1] * count, [node.base] * count, [0] * count

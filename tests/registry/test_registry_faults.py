@@ -195,6 +195,13 @@ def test_a_record_of_mooncake_is_named_and_replaced_once_it_has_died(http, engin
     assert engine(http).peer("old").query().id == successor.id
 
 
+@pytest.mark.parametrize("cluster", ["", "blue/"])
+def test_a_name_that_only_mooncake_has_is_named(http, engine, cluster):
+    http.put(f"mooncake/{cluster}rpc_meta/theirs {cluster}", b"{}")
+    with pytest.raises(ferry.NotFoundError, match="only from Mooncake"):
+        engine(http, registry_prefix=f"ferry/{cluster}").peer(f"theirs {cluster}").query()
+
+
 def test_trouble_with_the_name_is_logged_once(http, engine, capfd):
     engine(http, "watched", registry_ttl=1, log="info")
     lines = []
