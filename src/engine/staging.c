@@ -84,6 +84,13 @@ static int map_pool(struct staging *staging)
     return FERRY_OK;
 }
 
+static int pin_pool(const struct gpu *gpu, void *memory)
+{
+    /* All of it is about to be resident anyway, and huge pages are far quicker to pin. */
+    madvise(memory, POOL_BYTES, MADV_HUGEPAGE);
+    return gpu->driver->pin(gpu, memory, POOL_BYTES);
+}
+
 /* All at once, since pinning later could wait for a stream that is waiting for a batch. */
 int staging_prepare(struct staging *staging, const struct gpu *gpu)
 {
@@ -95,7 +102,7 @@ int staging_prepare(struct staging *staging, const struct gpu *gpu)
     status = map_pool(staging);
     pthread_mutex_unlock(&staging->lock);
     if (status == FERRY_OK && !staging->pinned &&
-        (status = gpu->driver->pin(gpu, staging->memory, POOL_BYTES)) == FERRY_OK)
+        (status = pin_pool(gpu, staging->memory)) == FERRY_OK)
         staging->pinned = true;
     pthread_mutex_unlock(&staging->pinning);
     return status;

@@ -108,8 +108,10 @@ struct mapping *backing_map(struct backing *backing, enum mapping_kind kind, CUc
 {
     uint64_t length = backing->header->length;
     uint64_t skew = length % PAGE != 0 ? ODD_SIZE_SKEW : 0;
-    uint64_t base =
-        addresses_reserve(round_up(skew + length, PAGE), length >= GRANULE ? GRANULE : PAGE);
+    /* A gap follows a small allocation, so that an overrun meets nothing. Large ones may touch. */
+    uint64_t base = length >= GRANULE
+                        ? addresses_reserve(round_up(skew + length, PAGE), GRANULE)
+                        : addresses_reserve(round_up(skew + length, PAGE) + PAGE, PAGE);
     if (base == 0) {
         backing_settle(backing);
         return NULL;

@@ -76,6 +76,16 @@ CUresult cuMemFreeHost(void *p)
     return free_on_host(HOST_ALLOCATED, p);
 }
 
+/* Only the two ends are faulted in: doing it all would take most of the time of most tests. */
+static bool could_pin(char *start, size_t length, bool read_only)
+{
+    int advice = read_only ? MADV_POPULATE_READ : MADV_POPULATE_WRITE;
+    char *first = start - (uintptr_t)start % PAGE;
+    char *last = first + ((size_t)(start - first) + length - 1) / PAGE * PAGE;
+    return msync(first, (size_t)(last - first) + PAGE, MS_ASYNC) == 0 &&
+           madvise(first, PAGE, advice) == 0 && madvise(last, PAGE, advice) == 0;
+}
+
 CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned Flags)
 {
     ENTER(NEEDS_CONTEXT);
@@ -86,9 +96,7 @@ CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned Flags)
     REFUSE_UNLESS(mapping == NULL || mapping->kind != HOST_REGISTERED,
                   HOST_MEMORY_ALREADY_REGISTERED);
     REFUSE_UNLESS(mapping == NULL, INVALID_VALUE);
-    REFUSE_UNLESS(madvise((char *)p - base % PAGE, base % PAGE + bytesize,
-                          read_only ? MADV_POPULATE_READ : MADV_POPULATE_WRITE) == 0,
-                  INVALID_VALUE);
+    REFUSE_UNLESS(could_pin(p, bytesize, read_only), INVALID_VALUE);
     mapping = mapping_add(HOST_REGISTERED, base, bytesize, p, current_context());
     if (Flags & CU_MEMHOSTREGISTER_PORTABLE)
         mapping->readers = EVERY_GPU;
