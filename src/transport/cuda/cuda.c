@@ -34,10 +34,10 @@ static void state_limits(struct device *device)
                    version / 1000, version % 1000 / 10);
     device->key_bytes = TICKET_BYTES;
     device->needs_registration = device->needs_gpu = true;
-    /* NVLink moves a work in about 0.1 ms, and the window covers a late wake-up. A fence waits for
-     * the window: 5 ms over PCIe. A work of small pages is little, so there are many. */
-    device->work_bytes = 32 << 20;
-    device->window_bytes = 128 << 20;
+    /* NVLink should move the window in about 0.1 ms, which covers a late wake-up. Fences and urgent
+     * batches wait for it: 2 ms over PCIe. A work of small pages is little, so there are many. */
+    device->work_bytes = 16 << 20;
+    device->window_bytes = 48 << 20;
     device->window_works = 32;
     device->stall_ns = 5 * SECOND;
 }
