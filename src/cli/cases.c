@@ -243,7 +243,7 @@ const struct test_case test_cases[] = {
     {"edges on seams", CASE_SEAM, edges_on_seams},
     {"oversized operation", CASE_PLAIN, oversized_operation},
     {"many small slices", CASE_PLAIN, many_small_slices},
-    {"unregistered memory", CASE_PLAIN, unregistered_memory},
+    {"unregistered memory", CASE_UNREGISTERED, unregistered_memory},
     {"range refused", CASE_PLAIN, range_refused},
     {"read-only refused", CASE_PLAIN, read_only_refused},
     {"cancel", CASE_FENCE, cancel},

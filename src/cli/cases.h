@@ -8,6 +8,7 @@ enum case_kind {
     CASE_PLAIN,
     CASE_SEAM,  /* Proves nothing unless the main area has one. */
     CASE_FENCE, /* Slow, so it runs only under the device's own limits. */
+    CASE_UNREGISTERED,
 };
 
 struct test_case {

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include <ferry/engine.h>
+
 #include "base/clock.h"
 #include "cli/fail.h"
 #include "cli/report.h"
@@ -103,15 +105,29 @@ static int enter_context(void)
     return fail("cannot use cuda:%" PRIu64 ": %s", chosen, cuda_result_name(result));
 }
 
+/* From ferry_alloc(), since another process's GPU cannot map what cuMemHostAlloc() gives. */
+static int allocate_pinned(uint64_t length, void **out)
+{
+    void *base = NULL;
+    int code = fail_on(ferry_alloc(length, &base));
+    if (code != 0)
+        return code;
+    unsigned flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+    code = check(cuda.MemHostRegister(base, length, flags), "pin", length);
+    if (code == 0)
+        *out = base;
+    else
+        ferry_free(base);
+    return code;
+}
+
 int gpu_allocate(uint64_t length, bool pinned_host, void **out)
 {
     int code = enter_context();
     if (code != 0)
         return code;
     if (pinned_host)
-        return check(
-            cuda.MemHostAlloc(out, length, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP),
-            "pin", length);
+        return allocate_pinned(length, out);
     cuda_address base = 0;
     code = check(cuda.MemAlloc(&base, length), "allocate", length);
     if (code == 0)
@@ -121,10 +137,12 @@ int gpu_allocate(uint64_t length, bool pinned_host, void **out)
 
 void gpu_free(void *memory, bool pinned_host)
 {
-    if (memory != NULL && pinned_host)
-        cuda.MemFreeHost(memory);
-    else if (memory != NULL)
+    if (memory != NULL && pinned_host) {
+        cuda.MemHostUnregister(memory);
+        ferry_free(memory);
+    } else if (memory != NULL) {
         cuda.MemFree((uintptr_t)memory);
+    }
 }
 
 int gpu_copy(void *to, const void *from, uint64_t length)

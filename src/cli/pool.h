@@ -9,7 +9,7 @@
 enum pool_kind {
     POOL_ORDINARY, /* Private and anonymous, as a tensor library allocates it. */
     POOL_SHARED,   /* From ferry_alloc(). */
-    POOL_PINNED,   /* The host's, from NVIDIA's driver. */
+    POOL_PINNED,   /* The same, and pinned by NVIDIA's driver. */
     POOL_GPU,      /* On the GPU of gpu_choose(). */
 };
 
@@ -38,8 +38,8 @@ struct pool_choice {
     {"memory",                                                                                     \
      FLAG_CHOICE,                                                                                  \
      "ordinary",                                                                                   \
-     "Use ordinary private memory, shared memory from ferry_alloc(), pinned host memory from "     \
-     "NVIDIA's driver, or a GPU's.",                                                               \
+     "Use ordinary private memory, shared memory from ferry_alloc(), the same pinned for a "       \
+     "GPU, or a GPU's own.",                                                                       \
      .value = &(choice)->kind,                                                                     \
      .choices = pool_kind_names},                                                                  \
         {"gpu", FLAG_SWITCH, NULL, "The same as --memory gpu.", .value = &(choice)->gpu},          \

@@ -64,6 +64,8 @@ static int run_cases(int link, void *context)
         rig.outrun = false;
         if (test->kind == CASE_SEAM && *setup->no_seam != '\0')
             tell(link, SKIPPED, setup->no_seam);
+        else if (test->kind == CASE_UNREGISTERED && strcmp(setup->route.text, GPU_TRANSPORT) == 0)
+            tell(link, SKIPPED, "CUDA IPC leaves that to the other transports");
         else if (test->run(&rig))
             tell(link, PASSED, rig.path);
         else if (rig.outrun)
@@ -184,10 +186,11 @@ static void keep_own_limits(struct setup *setup, uint64_t limit, uint64_t most_b
 static int run_setup(struct self_test *self, const struct surveyed_device *device, int here,
                      int there, bool forced)
 {
+    uint64_t host = strcmp(device->transport, GPU_TRANSPORT) == 0 ? POOL_PINNED : POOL_ORDINARY;
     struct setup setup = {
         .arguments = *self->arguments,
         .route = device->label,
-        .memory = {here < 0 ? POOL_ORDINARY : POOL_GPU, there < 0 ? POOL_ORDINARY : POOL_GPU},
+        .memory = {here < 0 ? host : POOL_GPU, there < 0 ? host : POOL_GPU},
         .gpu = {(uint64_t)MAX(here, 0), (uint64_t)MAX(there, 0)},
         .forced = forced,
         .length = USUAL_LENGTH,

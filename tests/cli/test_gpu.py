@@ -52,7 +52,12 @@ def test_topo_and_doctor_give_each_gpu_its_paths(ferry, gpus, transports, same_h
 
 @pytest.mark.parametrize(
     ("route", "ours", "theirs"),
-    [("cuda", "gpu", "gpu"), ("tcp", "gpu", "ordinary"), ("tcp", "pinned", "gpu")],
+    [
+        ("cuda", "gpu", "gpu"),
+        ("cuda", "pinned", "gpu"),
+        ("tcp", "gpu", "ordinary"),
+        ("tcp", "pinned", "gpu"),
+    ],
 )
 def test_bench_checks_bytes_with_either_end_on_a_gpu(ferry, gpus, route, ours, theirs):
     server = ferry.serve("--memory", theirs, "--gpu-index=1")
@@ -65,6 +70,7 @@ def test_bench_checks_bytes_with_either_end_on_a_gpu(ferry, gpus, route, ours, t
         assert row["cumemcpy_bytes_per_second"] > 0
 
 
+@pytest.mark.slow
 def test_bench_starts_its_own_peer(ferry, gpus):
     result = ferry.run("bench", "--gpu", "--shape=ping", "--op=write", "--time=20ms")
     assert (result.returncode, result.stderr) == (0, "")
@@ -80,6 +86,7 @@ def test_a_gpu_that_the_host_lacks_is_refused(ferry, gpus):
     assert "no cuda:2; the last GPU is cuda:1" in result.stderr
 
 
+@pytest.mark.slow
 def test_the_self_test_covers_gpu_memory(ferry, gpus):
     report = self_test(ferry, "--transports=cuda")
     assert [cases(run, "failed") for run in report["runs"] if cases(run, "failed")] == []

@@ -97,6 +97,36 @@ static void ordinals_need_not_agree(void **state)
     }
 }
 
+static void unpin(void *memory)
+{
+    gpu_enter(0);
+    expect_cuda(cuMemHostUnregister(memory));
+    gpu_leave();
+}
+
+static void pinned_memory_from_ferry_alloc_is_copied_by_the_gpus(void **state)
+{
+    struct pair pair = PAIR_ON(ON_HOST, 1, .length = 3 * MIB, .shared = true);
+    gpu_enter(0);
+    expect_cuda(cuMemHostRegister(pair.local, pair.length, CU_MEMHOSTREGISTER_PORTABLE));
+    gpu_leave();
+    cleanup_add(CLEANUP_PROCESSES, unpin, pair.local);
+    memory_allow_races(pair.local, pair.length);
+    expect_ok(ferry_register(pair.channel, pair.local + 4099, 2 * MIB, NULL));
+    for_each_op (op) {
+        struct ferry_entry entry = {pair.local + 5000, pair.remote + 77, MIB + 1, op, 0};
+        pair_refill(&pair);
+        expect_ok(ferry_transfer(pair.peer, &entry, 1, BATCH_OPTIONS(.route = "cuda")));
+        expect_only_moved(&pair, entry);
+    }
+    assert_int_equal(counter(pair.engine, "staged_bytes"), 0);
+    assert_int_equal(remote_counter(pair.process, "staged_bytes"), 0);
+
+    uint64_t pinned = remote_counts(pair.process).pinned_bytes;
+    expect_ok(ferry_unregister(pair.channel, pair.local + 4099));
+    assert_int_equal(remote_counts(pair.process).pinned_bytes, pinned - pair.length);
+}
+
 static void expect_a_reported_way_round(const char *lacking)
 {
     struct fake_cuda_behaviour behaviour = {0};
@@ -128,5 +158,6 @@ SUITE(TEST(memory_is_mapped_once_and_nothing_is_staged),
       TEST(memory_is_unmapped_by_the_time_unregister_returns),
       TEST(memory_is_unmapped_by_the_time_its_engine_has_closed), TEST(a_revoked_reader_lets_go),
       TEST(a_frozen_importer_cannot_hold_up_unregister_and_lets_go_when_it_thaws),
-      TEST(ordinals_need_not_agree), TEST(gpus_with_no_path_between_them_stage_and_say_so),
+      TEST(ordinals_need_not_agree), TEST(pinned_memory_from_ferry_alloc_is_copied_by_the_gpus),
+      TEST(gpus_with_no_path_between_them_stage_and_say_so),
       TEST(a_host_that_forbids_ipc_stages_and_says_so))

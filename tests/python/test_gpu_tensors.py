@@ -9,6 +9,7 @@ import pytest
 from python_cuda import DOUBLE
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not (DOUBLE / "libcuda.so.1").exists(), reason="the CUDA double is not built")
 def test_gpu_tensors_and_streams():
     cases = Path(__file__).with_name("gpu_cases.py")
