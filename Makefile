@@ -51,7 +51,7 @@ MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all demo install test-quick test test-release test-asan test-tsan fuzz test-clients bench \
 	lint format clean help venv test-tools release-with-tests
-.PHONY: test-rdma bench-rdma cuda-packages test-parity
+.PHONY: test-rdma bench-rdma cuda-packages test-parity test-gpu
 
 all: ## Build the library and the program in build/release
 	@scripts/need $(LIBRARY_NEEDS)
@@ -94,6 +94,9 @@ test-tsan: test-tools ## Run the C suites under TSan
 
 test-rdma: release-with-tests ## Run the RDMA suites on this host's devices, or else in a guest
 	@tests/rdma/run build/release $(ARGS)
+
+test-gpu: ## Check and time this host's GPUs; needs only a compiler and NVIDIA's driver
+	@scripts/test-gpu $(ARGS) || [ $$? = 77 ]
 
 fuzz: TEST_JOBS = $(JOBS)
 fuzz: ## Run each fuzzer for FUZZ_SECONDS (600)
