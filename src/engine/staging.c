@@ -210,16 +210,19 @@ static int finish_copy(struct bounce *bounce)
     return status;
 }
 
-int bounce_copy(struct bounce *bounce, struct work *work, bool inwards)
+static int copy_on_gpu(struct bounce *bounce, const struct work *work, bool inwards)
 {
     int status = FERRY_OK;
-    if (bounce->gpu == NULL)
-        status = copy_on_host(bounce, work, inwards);
-    else if (bounce->copy == NULL)
+    if (bounce->copy == NULL)
         status = bounce->gpu->driver->copy_start(bounce->gpu, !inwards, bounce->memory,
                                                  bounce->origins, work->count, &bounce->copy);
-    if (status == FERRY_OK && bounce->copy != NULL)
-        status = finish_copy(bounce);
+    return status == FERRY_OK ? finish_copy(bounce) : status;
+}
+
+int bounce_copy(struct bounce *bounce, struct work *work, bool inwards)
+{
+    int status = bounce->gpu == NULL ? copy_on_host(bounce, work, inwards)
+                                     : copy_on_gpu(bounce, work, inwards);
     work->at_fault = status < 0;
     return status;
 }

@@ -41,6 +41,10 @@ foreach(architecture sm_70 sm_80 sm_90)
     endif()
 endforeach()
 
+# scripts/test-gpu builds and runs it. Here it gets the project's warnings and lint.
+add_library(cuda_on_device OBJECT on_device.c)
+target_link_libraries(cuda_on_device PRIVATE ferry_util)
+
 add_executable(cuda_absence absence.c)
 target_link_libraries(cuda_absence PRIVATE ferry ${CMAKE_DL_LIBS})
 
