@@ -95,7 +95,7 @@ static void require_filled(cuda_address memory, cuda_stream stream)
 }
 
 static struct ferry_batch *start_read(cuda_address to, cuda_address from, const char *route,
-                                      uint64_t flags, cuda_stream stream)
+                                      uint32_t flags, cuda_stream stream)
 {
     struct ferry_entry entry = {pointer_to(to), from, LENGTH, FERRY_READ, 0};
     struct ferry_batch_options options =
