@@ -68,5 +68,8 @@ bool outbound_copies_are_quiet(struct outbound_rail *self)
     list_each (work, &self->copying, struct work, link)
         if (bounce_is_quiet(bounce_of(work)))
             list_remove(&work->link);
-    return list_empty(&self->copying);
+    if (!self->winding_down)
+        self->copied_at = clock_now();
+    self->winding_down = true;
+    return list_empty(&self->copying) && gpus_wind_down(self->lane->adapter, self->rail);
 }

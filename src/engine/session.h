@@ -80,9 +80,10 @@ struct outbound_rail {
     uint64_t moved_at;
     struct list copying; /* Works that wait for their bounce to be filled or emptied. */
     struct list landed;  /* Works that are over. */
-    uint64_t copied_at;  /* When a copy last began or ended. */
-    struct error cause;  /* Why it is closing. */
-    bool busy;           /* Whether it had flights at the latest exchange. */
+    uint64_t copied_at;  /* When a copy last began or ended, or the rail began to close. */
+    bool winding_down;
+    struct error cause; /* Why it is closing. */
+    bool busy;          /* Whether it had flights at the latest exchange. */
 };
 
 struct dialler {

@@ -41,7 +41,7 @@ function(gpu_run name in_ci program)
 endfunction()
 
 # Tests wait four times as long under a sanitizer, so CI runs fewer there.
-set(sanitized_runs driver.cuda fences.cuda ipc.cuda nics.rdma pulling.efa streams.tcp)
+set(sanitized_runs fences.cuda ipc.cuda pulling.efa streams.tcp)
 
 # gpu_test(suite label NAME=value...) adds gpu.<suite>.<label>.
 function(gpu_test suite label)

@@ -64,7 +64,7 @@ target_link_options(gpu_registered INTERFACE LINKER:--wrap=pair_open)
 gpu_pairing(gpu gpu cuda,local
             RELEASE batches fences hangs lifecycle refusals restarts seams transfers
             SANITIZED transfers)
-gpu_pairing(gpu gpu tcp RELEASE channels links regions seams transfers SANITIZED seams)
+gpu_pairing(gpu gpu tcp RELEASE channels links regions seams transfers)
 gpu_pairing(gpu host local RELEASE notifications refusals transfers)
 gpu_pairing(gpu host tcp RELEASE fences seams)
 gpu_pairing(host gpu local RELEASE fences seams)

@@ -168,6 +168,7 @@ static void a_queued_read_never_succeeds_with_bytes_from_after_a_revoke(void **s
 
 static void a_stuck_gpu_holds_its_batch_open_and_delays_no_other_peer(void **state)
 {
+    variable_set("FERRY_THREADS", "1");
     struct pair pair = slow_pair();
     gpu_place(ON_HOST, ON_HOST);
     struct process *other = PROCESS();
@@ -182,7 +183,22 @@ static void a_stuck_gpu_holds_its_batch_open_and_delays_no_other_peer(void **sta
     expect_quiet(&pair);
 }
 
-SUITE(TEST(no_copy_lands_after_a_timeout), TEST(no_copy_lands_after_a_cancel),
+static void a_stuck_gpu_delays_no_other_peer_while_a_write_to_it_is_fenced(void **state)
+{
+    variable_set("FERRY_THREADS", "1");
+    struct pair pair = slow_pair();
+    BEHAVE(.stalled = true);
+    remote_submit(pair.process, pair.address, pair_reversed(&pair, FERRY_WRITE));
+    wait_until(fake_cuda_counts().queued_copies > 0);
+    process_kill(pair.process);
+    linger();
+    gpu_place(ON_HOST, ON_HOST);
+    struct process *other = PROCESS();
+    expect_working(peer_open(pair.channel, other->address), other);
+}
+
+SUITE(TEST(a_stuck_gpu_delays_no_other_peer_while_a_write_to_it_is_fenced),
+      TEST(no_copy_lands_after_a_timeout), TEST(no_copy_lands_after_a_cancel),
       TEST(no_copy_lands_after_the_source_has_died),
       TEST(no_copy_of_its_own_batch_lands_after_unregister),
       TEST(no_copy_of_a_peers_write_lands_after_revoke),

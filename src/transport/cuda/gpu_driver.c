@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "transport/cuda/copy.h"
+#include "transport/cuda/rail.h"
 #include "transport/cuda/streams.h"
 
 static bool is_active(void)
@@ -83,4 +84,5 @@ const struct gpu_driver ferry_gpu_driver = {
     .after = stream_after,
     .hold = stream_hold,
     .release = stream_release,
+    .wind_down = cuda_rail_wind_down,
 };

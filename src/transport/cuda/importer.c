@@ -11,13 +11,14 @@
 
 #include "transport/cuda/streams.h"
 
-#define CLOSING_WAIT_NS (100 * MILLISECOND)
+#define CLOSING_WAIT_NS (500 * MILLISECOND)
 
 struct importer {
     int socket; /* Connected to the peer's desk. */
     pthread_t thread;
     sem_t asked;
     atomic_bool closing;
+    uint64_t give_up_at;
     atomic_int users; /* The rail and the thread. The last frees it. */
 
     /* The thread has the rest while this is FERRY_PENDING, and once it is closing. */
@@ -213,19 +214,23 @@ int importer_find(struct importer *importer, const uint8_t ticket[TICKET_BYTES],
 }
 
 /* The owner may free its memory once the rail has closed, so the mappings should be gone by then.
- * But other rails share the caller's thread, and a held stream may be waiting for one of them. */
+ * But unmapping waits for the GPU's work, and a held stream may be waiting for this very rail. */
+bool importer_stop(struct importer *importer)
+{
+    if (!importer->closing) {
+        importer->closing = true;
+        importer->give_up_at = clock_now() + CLOSING_WAIT_NS;
+        shutdown(importer->socket, SHUT_RDWR);
+        sem_post(&importer->asked);
+    }
+    return importer->users == 1 || streams_are_held() || clock_now() >= importer->give_up_at;
+}
+
 void importer_close(struct importer *importer)
 {
     if (importer == NULL)
         return;
-    importer->closing = true;
-    shutdown(importer->socket, SHUT_RDWR);
-    sem_post(&importer->asked);
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    struct timespec until =
-        clock_timespec((uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec + CLOSING_WAIT_NS);
-    if (streams_are_held() || pthread_timedjoin_np(importer->thread, NULL, &until) != 0)
-        pthread_detach(importer->thread);
+    importer_stop(importer);
+    pthread_detach(importer->thread);
     release(importer);
 }

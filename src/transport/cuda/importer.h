@@ -16,8 +16,11 @@ int importer_open(const uint8_t desk_name[DESK_NAME_BYTES], struct importer **ou
 int importer_find(struct importer *importer, const uint8_t ticket[TICKET_BYTES], uint64_t address,
                   struct cuda_gpu *gpu, const struct mapping **out);
 
-/* Drops the mappings, which no copy may still read, and waits a moment for that. If the GPU is busy
- * or a stream is held, they go later. NULL is allowed. */
+/* Starts to drop the mappings, which no copy may still read. Repeat it until it is true: they are
+ * then gone, or else the GPU is busy or a stream is held, and they go later. */
+bool importer_stop(struct importer *importer);
+
+/* Stops it too, without waiting. NULL is allowed. */
 void importer_close(struct importer *importer);
 
 #endif

@@ -190,6 +190,14 @@ int cuda_rail_progress(struct rail *rail)
 }
 
 /* A queued copy cannot be taken back, so the fence waits for it. */
+bool cuda_rail_wind_down(struct rail *rail)
+{
+    struct cuda_rail *self = cuda_rail_of(rail);
+    while (self->launch_count > 0 && copy_is_over(self->launches[self->launch_count - 1].copy))
+        copy_discard(self->launches[--self->launch_count].copy);
+    return self->launch_count == 0 && (self->importer == NULL || importer_stop(self->importer));
+}
+
 void cuda_rail_close(struct rail *rail)
 {
     struct cuda_rail *self = cuda_rail_of(rail);

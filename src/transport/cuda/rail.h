@@ -10,6 +10,7 @@ int cuda_rail_open(struct device *device, bool initiator, struct rail **out,
 int cuda_rail_connect(struct rail *rail, const struct blob *their_introduction, int socket);
 void cuda_rail_post(struct rail *rail, struct work *work);
 int cuda_rail_progress(struct rail *rail);
+bool cuda_rail_wind_down(struct rail *rail);
 void cuda_rail_close(struct rail *rail);
 
 #endif
