@@ -16,9 +16,11 @@ else()
 endif()
 
 # The conformance suites, which every transport passes.
+set(long_suites crowds endurance huge)
 set(conformance batches channels fences forks hangs lifecycle links notifications refusals
-    regions resources restarts seams settings threads transfers crowds endurance huge)
+    regions resources restarts seams settings threads transfers ${long_suites})
 set(conformance ${conformance} PARENT_SCOPE)
+set(long_suites ${long_suites} PARENT_SCOPE)
 
 # Spares thousands of short-lived processes a scan of the PCI bus.
 set(plain_machine HWLOC_SYNTHETIC=pu:2)
@@ -29,10 +31,10 @@ foreach(suite ${conformance} addresses containers same_host streams moves)
     target_link_libraries(engine_${suite} PRIVATE engine_harness)
 endforeach()
 
-# engine_tests(label [SLOW] SUITES suite[:pattern]... ENVIRONMENT NAME=value...)
-# adds engine.<suite>.<label>.
+# engine_tests(label [SLOW] SUITES suite[:pattern]... [ON_REQUEST suite...] ENVIRONMENT NAME=value...)
+# adds engine.<suite>.<label>. Those on request run only with `ctest -C all`.
 function(engine_tests label)
-    cmake_parse_arguments(run "SLOW" "" "SUITES;ENVIRONMENT" ${ARGN})
+    cmake_parse_arguments(run "SLOW" "" "SUITES;ON_REQUEST;ENVIRONMENT" ${ARGN})
     foreach(suite IN LISTS run_SUITES)
         string(REPLACE ":" ";" pattern ${suite})
         list(POP_FRONT pattern suite)
@@ -43,7 +45,11 @@ function(engine_tests label)
         if(run_SLOW OR suite MATCHES "^(crowds|endurance|huge|moves)$")
             list(APPEND labels slow)
         endif()
-        add_test(NAME engine.${suite}.${label} COMMAND engine_${suite} ${pattern})
+        set(when "")
+        if(suite IN_LIST run_ON_REQUEST)
+            set(when CONFIGURATIONS all)
+        endif()
+        add_test(NAME engine.${suite}.${label} ${when} COMMAND engine_${suite} ${pattern})
         # The output is searched because a killed peer has no exit status to carry a finding.
         set_tests_properties(engine.${suite}.${label} PROPERTIES
             ENVIRONMENT "${run_ENVIRONMENT};${plain_machine}" LABELS "${labels}" SKIP_RETURN_CODE 77
@@ -63,6 +69,7 @@ if(NOT FERRY_SANITIZE)
     list(REMOVE_ITEM conformance huge)
     set(on_libfabric FERRY_TRANSPORTS=fabric FI_PROVIDER=tcp)
     engine_tests(fabric SLOW SUITES ${conformance} addresses:*loopback_alone
+                 ON_REQUEST crowds endurance
                  ENVIRONMENT ${on_libfabric} FERRY_MAX_REGISTRATION=1MiB)
     engine_tests(fabric SUITES huge:five* ENVIRONMENT ${on_libfabric})
 endif()

@@ -31,17 +31,27 @@ endforeach()
 
 set(only_on_efa pages)
 set(only_on_ub imports)
+set(sanitized_on_efa fences lifecycle refusals threads)
+set(sanitized_on_cxi restarts seams transfers)
+set(sanitized_on_ub fences seams threads)
 foreach(transport efa cxi ub)
     set(environment LD_LIBRARY_PATH=${doubles} FERRY_TRANSPORTS=${transport})
     # Only EFA tells its limit.
     if(NOT transport STREQUAL efa)
         list(APPEND environment FERRY_MAX_REGISTRATION=256KiB)
     endif()
-    engine_tests(${transport} SLOW SUITES ${conformance} ENVIRONMENT ${environment})
+    set(on_request ${long_suites})
+    # efa and cxi are one module, and most suites try the engine more than the transport.
+    if(FERRY_SANITIZE)
+        set(on_request ${conformance})
+        list(REMOVE_ITEM on_request ${sanitized_on_${transport}})
+    endif()
+    engine_tests(${transport} SLOW SUITES ${conformance} ON_REQUEST ${on_request}
+                 ENVIRONMENT ${environment})
     foreach(suite devices faults registration ${only_on_${transport}})
         add_test(NAME nics.${suite}.${transport} COMMAND nics_${suite})
         set_tests_properties(nics.${suite}.${transport} PROPERTIES
-            ENVIRONMENT "${environment};${plain_machine}" LABELS "nics;${transport}" SKIP_RETURN_CODE 77
+            ENVIRONMENT "${environment};${plain_machine}" LABELS "nics;${transport};slow" SKIP_RETURN_CODE 77
             FAIL_REGULAR_EXPRESSION "Sanitizer:;runtime error:")
     endforeach()
 endforeach()
