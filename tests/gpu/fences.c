@@ -110,6 +110,17 @@ static void no_copy_lands_after_the_engine_has_stopped(void **state)
     expect_quiet(&pair);
 }
 
+/* Long, with few bytes in flight. A peer has one second to let go of withdrawn memory, which under
+ * a sanitizer is too little to copy a window of large entries. */
+static struct ferry_batch *submit_small_writes(const struct pair *pair)
+{
+    const size_t count = scaled_down(256 * KIB);
+    struct ferry_entry *entries = memory_zeroed(count * sizeof(*entries), 0);
+    for (size_t i = 0; i < count; i++)
+        entries[i] = pair_entry(pair, FERRY_WRITE, 0, 64);
+    return submit(pair->peer, entries, count, NULL);
+}
+
 /* The double aborts if a copy reads freed memory, or if another process still maps it. */
 static void a_source_may_be_freed_once_its_write_is_cancelled(void **state)
 {
@@ -117,7 +128,7 @@ static void a_source_may_be_freed_once_its_write_is_cancelled(void **state)
         struct pair pair = PAIR_ON(0, 1, .length = LENGTH, .offered = offered);
         BEHAVE(.latency_ns = slow());
         REMOTE_BEHAVE(pair.process, .latency_ns = slow());
-        struct ferry_batch *batch = submit_endless(pair.peer, pair_whole(&pair, FERRY_WRITE), NULL);
+        struct ferry_batch *batch = submit_small_writes(&pair);
         wait_until(fake_cuda_counts().queued_copies + remote_counts(pair.process).queued_copies >
                    0);
         ferry_batch_cancel(batch);
