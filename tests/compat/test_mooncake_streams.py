@@ -24,7 +24,10 @@ def run(script):
     return run_script(START + textwrap.dedent(script), LD_LIBRARY_PATH=str(DOUBLE))
 
 
-def test_transfers_take_their_turn_in_the_stream():
+@pytest.mark.parametrize("forced", [False, True])
+def test_transfers_take_their_turn_in_the_stream(forced, monkeypatch):
+    if forced:
+        monkeypatch.setenv("MC_FORCE_TCP", "1")
     result = run("""
         before = far.memory.raw
         stream.fill_slowly(pool, 7)

@@ -1,7 +1,7 @@
 """One suite for two implementations of `mooncake.engine`. Start it with `run`, beside this file."""
 
 import contextlib
-import multiprocessing
+import multiprocessing.forkserver
 import os
 import shlex
 import socket
@@ -19,6 +19,7 @@ SIDE = os.environ.get("PARITY_SIDE", "ferry")
 collect_ignore = ["test_parity_interface.py", "test_parity_mix_up.py"] if SIDE == "ferry" else []
 # Mooncake's etcd client starts threads on import, which a fork would lose.
 multiprocessing.set_forkserver_preload(["parity_node" if SIDE == "ferry" else "parity_remote"])
+multiprocessing.forkserver.ensure_running()  # It warms up while the tests are collected.
 
 
 def pytest_configure(config):
