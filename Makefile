@@ -32,8 +32,7 @@ pytest = env PYTHONPATH="$(CURDIR)/build/$1/python:$(CURDIR)/compat" \
 PROGRAM_SUITES := tests/cli
 PYTHON_SUITES := tests/python tests/compat tests/wire
 # etcd and Redis get a network namespace, where one can be made.
-registry_suite = $$(bench/isolated true 2>/dev/null && echo bench/isolated) \
-	$(call pytest,$1,$2 tests/registry)
+ISOLATED := $$(bench/isolated true 2>/dev/null && echo bench/isolated)
 C_FILES := $$(scripts/sources '*.c' '*.h')
 SHELL_FILES := $$(git grep --untracked -lE '^.!/.*[/ ](ba)?sh$$')
 ASAN := address,undefined
@@ -67,7 +66,7 @@ install: all ## Install under PREFIX (/usr/local)
 test-quick: release-with-tests ## Run the tests that are not marked slow
 	@$(call ctest,release,--label-exclude slow)
 	@$(call pytest,release,-m 'not slow' $(PROGRAM_SUITES) $(PYTHON_SUITES))
-	@$(call registry_suite,release,-m 'not slow')
+	@$(ISOLATED) $(call pytest,release,-m 'not slow' tests/registry)
 
 test: FUZZ_SECONDS = 5
 test: test-release test-parity test-asan test-tsan test-rdma fuzz ## Run all that CI tests: the next six, fuzzing briefly
@@ -75,7 +74,7 @@ test: test-release test-parity test-asan test-tsan test-rdma fuzz ## Run all tha
 test-release: release-with-tests ## Run every suite on the optimised build
 	@$(call ctest,release)
 	@$(call pytest,release,$(PROGRAM_SUITES) $(PYTHON_SUITES))
-	@$(call registry_suite,release)
+	@$(ISOLATED) $(call pytest,release,tests/registry)
 
 test-parity: release-with-tests ## Run one suite on the drop-in and on Mooncake's wheel
 	@tests/parity/run ferry build/release $(ARGS)
@@ -86,7 +85,7 @@ test-asan: test-tools ## Run the suites under ASan and UBSan
 	@$(FIXED_ADDRESSES) $(call ctest,asan)
 	@$(FIXED_ADDRESSES) $(call pytest,asan,$(PROGRAM_SUITES))
 	@$(FIXED_ADDRESSES) $(PRELOAD_ASAN) $(call pytest,asan,$(PYTHON_SUITES))
-	@$(FIXED_ADDRESSES) $(PRELOAD_ASAN) $(call registry_suite,asan,-m 'not slow')
+	@$(ISOLATED) $(FIXED_ADDRESSES) $(PRELOAD_ASAN) $(call pytest,asan,-m 'not slow' tests/registry)
 
 test-tsan: test-tools ## Run the C suites under TSan
 	@$(call compile,tsan,$(WITH_TESTS) $(call with_sanitizer,thread))

@@ -45,8 +45,10 @@ __attribute__((constructor)) static void start_library(void)
     /* As for the engine's handshake. If the program has started OpenSSL already, its handler was
      * registered before ours, and so runs after it. */
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+    enter();
     usable = curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK && atexit(shut_at_exit) == 0 &&
              pthread_atfork(enter, leave, leave) == 0;
+    leave();
 }
 
 static size_t take_body(char *bytes, size_t size, size_t count, void *context)
