@@ -5,7 +5,7 @@ WERROR ?= OFF
 FUZZ_SECONDS ?= 600
 JOBS ?= $(shell nproc)
 # Tests mostly wait, but some hold gigabytes, so their number does not follow the cores.
-TEST_JOBS ?= 2
+TEST_JOBS ?= 4
 
 LIBRARY_NEEDS := gcc libc6-dev cmake ninja-build pkg-config libssl-dev
 LIBRARY_NEEDS += libibverbs-dev libhwloc-dev libjansson-dev libfabric-dev
@@ -50,7 +50,7 @@ MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all demo install test-quick test test-release test-asan test-tsan fuzz test-clients bench \
 	lint format clean help venv test-tools release-with-tests
-.PHONY: test-rdma bench-rdma cuda-packages test-parity test-gpu
+.PHONY: test-rdma bench-rdma cuda-packages lint-tools test-parity test-gpu
 
 all: ## Build the library and the program in build/release
 	@scripts/need $(LIBRARY_NEEDS)
@@ -116,8 +116,7 @@ bench-rdma: release-with-tests ## Measure slices a second, then a soft-RoCE rail
 	@scripts/need perftest python3-venv
 	@LAB_SECONDS=3600 scripts/rdma-lab python3 bench/rdma.py $(ARGS)
 
-lint: venv cuda-packages ## Run clang-format, ruff, shellcheck, mypy and clang-tidy
-	@scripts/need $(FUZZ_NEEDS) libcmocka-dev clang-format clang-tidy git shellcheck
+lint: lint-tools ## Run clang-format, ruff, shellcheck, mypy and clang-tidy
 	clang-format --dry-run --Werror $(C_FILES)
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
@@ -147,6 +146,9 @@ venv:
 # NVIDIA's headers and assembler, so that the tests need no CUDA toolkit.
 cuda-packages:
 	@scripts/venv build/cuda tests/cuda/requirements.txt
+
+lint-tools: venv cuda-packages
+	@scripts/need $(FUZZ_NEEDS) libcmocka-dev clang-format clang-tidy git shellcheck
 
 test-tools: venv cuda-packages
 	@scripts/need $(TEST_NEEDS)
