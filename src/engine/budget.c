@@ -1,5 +1,5 @@
-/* Keeps regions within the pages that each NIC can map. A region that none has room for is dealt
- * out over them in stretches, so that together they hold it. */
+/* Keeps regions within the pages that each NIC can map. A region that would take more than half
+ * of every NIC's room is dealt out over them in stretches, which leaves room for the next. */
 #include <inttypes.h>
 #include <sys/param.h>
 
@@ -58,7 +58,7 @@ static int reserve(const struct plan *plan, uint64_t nics, uint64_t *chosen)
     for (uint64_t rest = nics; rest != 0; rest &= rest - 1) {
         size_t device = (size_t)__builtin_ctzll(rest);
         all_room += room_of(plan, device);
-        if (room_of(plan, device) >= plan->pages) {
+        if (room_of(plan, device) / 2 >= plan->pages) {
             give(plan, device, 0, plan->pages);
             *chosen |= UINT64_C(1) << device;
         }

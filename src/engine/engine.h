@@ -156,10 +156,6 @@ int gpus_locate_region(struct ferry_engine *engine, struct region *region);
 /* With no lock. Makes what peers' NICs have written to regions visible to the next kernel. */
 void gpus_flush(void);
 
-/* For a rail that is to be closed. Repeat it until it is true, or closing would hold up the loop
- * for as long as a GPU takes. */
-bool gpus_wind_down(const struct adapter *adapter, struct rail *rail);
-
 /* Narrows @p devices to those with room, and sets the stretch and the pages of their layouts. */
 int budget_reserve(const struct ferry_engine *engine, struct region *region, uint64_t *devices);
 void budget_return(const struct adapter *adapter, struct layout *layout);

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "engine/pull.h"
 #include "engine/session.h"
 
 /* Those that have ever had a region. Not an engine's, which may close beside gpus_flush(). */
@@ -71,14 +70,6 @@ void gpus_flush(void)
         if (gpu != NULL && gpu->driver->flush(gpu) != FERRY_OK)
             log_line(LOG_WARN, "%s", ferry_last_error());
     }
-}
-
-bool gpus_wind_down(const struct adapter *adapter, struct rail *rail)
-{
-    if (!adapter->device->needs_gpu)
-        return true;
-    const struct pull_rail *pulled = container_of(rail, struct pull_rail, rail);
-    return !pulled->connected || adapter->engine->gpu_driver->wind_down(pulled->reader);
 }
 
 /* A region spares the driver the question. */

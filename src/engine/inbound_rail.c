@@ -159,7 +159,7 @@ static void close_rail(struct inbound_rail *self)
     pthread_mutex_unlock(&channel->engine->lock);
     task_watch(&self->task, -1, 0);
     if ((self->bounce != NULL && !bounce_is_quiet(self->bounce)) ||
-        !gpus_wind_down(self->adapter, self->rail)) {
+        !rail_wind_down(self->connecting, self->adapter, self->rail)) {
         if (self->copying_since == 0)
             self->copying_since = clock_now();
         task_run_at(&self->task, poll_due(clock_now(), self->copying_since));

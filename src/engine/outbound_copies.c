@@ -1,5 +1,6 @@
 /* A work's way between the scheduler and the transport, through a bounce if it is staged. Copies
  * to and from a GPU run beside the rail's other works. */
+#include "engine/rail_connect.h"
 #include "engine/session.h"
 
 static struct bounce *bounce_of(struct work *work)
@@ -71,5 +72,6 @@ bool outbound_copies_are_quiet(struct outbound_rail *self)
     if (!self->winding_down)
         self->copied_at = clock_now();
     self->winding_down = true;
-    return list_empty(&self->copying) && gpus_wind_down(self->lane->adapter, self->rail);
+    return list_empty(&self->copying) &&
+           rail_wind_down(self->connecting, self->lane->adapter, self->rail);
 }

@@ -173,7 +173,7 @@ static void await_copies(struct outbound_rail *self)
     task_run_at(&self->task, poll_due(clock_now(), self->copied_at));
 }
 
-/* Repeated while it waits for the GPU. */
+/* Repeated while it waits for the device. */
 static void close_rail(struct outbound_rail *self)
 {
     struct session *session = self->session;

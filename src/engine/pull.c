@@ -96,6 +96,13 @@ static int progress(struct rail *rail)
     return sent != FERRY_OK ? sent : status;
 }
 
+static bool wind_down(struct rail *rail)
+{
+    struct pull_rail *self = pull_rail_of(rail);
+    const struct transport *transport = self->adapter->transport;
+    return !self->connected || transport->wind_down == NULL || transport->wind_down(self->reader);
+}
+
 static void close_rail(struct rail *rail)
 {
     struct pull_rail *self = pull_rail_of(rail);
@@ -116,5 +123,6 @@ const struct transport pull_rails = {
     .connect = connect_rail,
     .post = pull_initiator_post,
     .progress = progress,
+    .wind_down = wind_down,
     .close_rail = close_rail,
 };

@@ -50,6 +50,11 @@ int rail_connect(struct errand **errand, struct adapter *adapter, struct rail *r
     return status;
 }
 
+bool rail_wind_down(const struct errand *errand, const struct adapter *adapter, struct rail *rail)
+{
+    return errand != NULL || adapter->rails->wind_down == NULL || adapter->rails->wind_down(rail);
+}
+
 void rail_close(struct errand *errand, struct adapter *adapter, struct rail *rail)
 {
     if (errand != NULL)

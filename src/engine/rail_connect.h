@@ -10,6 +10,9 @@
 int rail_connect(struct errand **errand, struct adapter *adapter, struct rail *rail,
                  const struct blob *their_introduction, struct task *task);
 
+/* Repeat it until it is true, or closing would hold up the loop for as long as the device takes. */
+bool rail_wind_down(const struct errand *errand, const struct adapter *adapter, struct rail *rail);
+
 /* Closes the rail. One that is still connecting has carried nothing, and is closed afterwards. */
 void rail_close(struct errand *errand, struct adapter *adapter, struct rail *rail);
 

@@ -34,7 +34,6 @@ struct gpu_range {
     uint64_t start, end;
 };
 
-struct rail;
 struct gpu_copy; /* A gather or scatter under way. */
 struct gpu_hold; /* A stream that waits. */
 
@@ -86,10 +85,6 @@ struct gpu_driver {
      * to the driver, and cannot fail. */
     int (*hold)(void *stream, struct gpu_hold **out);
     void (*release)(struct gpu_hold *hold);
-
-    /* For a rail of the module's own transport that is to be closed, and is not run again. Repeat
-     * it until it is true: `close_rail` then waits for no GPU. */
-    bool (*wind_down)(struct rail *rail);
 };
 
 /* What the module defines. */

@@ -243,6 +243,10 @@ struct transport {
     /* Does a bounded amount of what is queued or asked. A failure ends the rail. */
     int (*progress)(struct rail *rail);
 
+    /* Optional, where `close_rail` could wait long for the device. Called in place of `progress`
+     * on a connected rail that is to be closed, until it is true; closing then waits no more. */
+    bool (*wind_down)(struct rail *rail);
+
     /* The fence. When it returns this end touches no memory, and on a target nothing that was
      * sent on the rail can land. Unfinished works are simply forgotten. */
     void (*close_rail)(struct rail *rail);

@@ -196,6 +196,45 @@ static void a_cancelled_batch_leaves_no_read_in_the_nic(void **state)
     expect_pattern(pair.local, pair.length, MARKER);
 }
 
+static void a_nic_that_is_slow_to_stop_its_reads_holds_no_worker(void **state)
+{
+    struct pair_options options = {.offered = true};
+    options.settings = text_of("transports=%s,tcp threads=1", transport());
+    snprintf(options.process.settings, sizeof(options.process.settings), "%s", options.settings);
+    struct pair pair = pair_open(options);
+    struct ferry_batch *batch = read_that_hangs(&pair);
+    fake_hold_stopping(true);
+    ferry_batch_cancel(batch);
+    linger();
+
+    struct ferry_entry entry = pair_whole(&pair, FERRY_READ);
+    entry.local = memory_private(entry.length, MINE);
+    expect_ok(ferry_transfer(pair.peer, &entry, 1, BATCH_OPTIONS(.route = "tcp")));
+    expect_pattern(entry.local, entry.length, THEIRS);
+    /* UB gives up on its device after a while. */
+    if (!transport_is("ub"))
+        expect_status(ferry_batch_wait(batch, 0), FERRY_PENDING);
+    fake_hold_stopping(false);
+    expect_status(finish(batch), FERRY_E_CANCELLED);
+}
+
+static void a_peer_is_read_again_after_its_rails_have_closed_beside_anothers(void **state)
+{
+    struct pair pair = PAIR(.offered = true);
+    struct process *other = PROCESS();
+    struct ferry_entry entry = {pair.local, remote_region(other, KIB, THEIRS), KIB, FERRY_READ, 0};
+    pair_warm(&pair);
+    uint64_t rails = counter(pair.engine, "rails_open");
+    for (int visit = 0; visit < 4; visit++) {
+        struct ferry_peer *peer = NULL;
+        expect_ok(ferry_peer_open(pair.channel, other->address, NULL, &peer));
+        expect_ok(transfer(peer, entry));
+        ferry_peer_close(peer);
+        wait_until(counter(pair.engine, "rails_open") <= rails);
+    }
+    assert_int_equal(counter(pair.engine, "rail_failures"), 0);
+}
+
 static void an_engine_closes_with_its_own_reads_in_flight(void **state)
 {
     struct pair pair = PAIR(.offered = true);
@@ -223,5 +262,7 @@ SUITE(TEST(a_frozen_peer_misses_its_deadline_and_two_others_carry_on),
       TEST(reads_that_always_fail_end_in_an_error_that_names_the_transport),
       TEST(the_other_nic_takes_over_and_then_tcp_until_the_links_return),
       TEST(a_cancelled_batch_leaves_no_read_in_the_nic),
+      TEST(a_nic_that_is_slow_to_stop_its_reads_holds_no_worker),
+      TEST(a_peer_is_read_again_after_its_rails_have_closed_beside_anothers),
       TEST(an_engine_closes_with_its_own_reads_in_flight),
       TEST(an_engine_closes_while_it_fetches_a_peers_write))

@@ -44,10 +44,18 @@ static void the_budget_runs_over_regions_and_unregistering_returns_it(void **sta
     assert_int_equal(fill_budget(channel, memory, each), count);
 }
 
+static void a_region_that_would_fill_each_nic_leaves_room_for_another(void **state)
+{
+    use_the_real_limit();
+    const uint64_t each = ONE_NIC / 10 * 8;
+    struct ferry_channel *channel = ferry_engine_channel(engine_open(NULL, NULL));
+    assert_int_equal(fill_budget(channel, sparse(3 * ONE_NIC), each), 2);
+}
+
 static void a_registration_that_fails_returns_its_pages(void **state)
 {
     use_the_real_limit();
-    const uint64_t length = ONE_NIC / 10 * 9;
+    const uint64_t length = ONE_NIC / 10 * 4;
     struct ferry_channel *channel = ferry_engine_channel(engine_open(NULL, NULL));
     uint8_t *memory = sparse(length);
     for (unsigned step = 1; step <= 2; step++) {
@@ -112,6 +120,7 @@ static void one_entry_crosses_from_nic_to_nic_in_a_region_that_neither_holds(voi
 }
 
 SUITE(TEST(the_budget_runs_over_regions_and_unregistering_returns_it),
+      TEST(a_region_that_would_fill_each_nic_leaves_room_for_another),
       TEST(a_registration_that_fails_returns_its_pages),
       TEST(engines_of_one_process_share_the_budget), TEST(huge_pages_count_as_one_each),
       TEST(one_entry_crosses_from_nic_to_nic_in_a_region_that_neither_holds))

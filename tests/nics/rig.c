@@ -3,6 +3,7 @@
 int rig_tear_down(void **state)
 {
     fake_set_down(EVERY_NIC, false);
+    fake_hold_stopping(false);
     fake_fail_reads(0);
     fake_fail_registration(0);
     fake_refuse_posts(FAKE_USUAL_POSTS_PER_REFUSAL);

@@ -98,5 +98,6 @@ const struct transport ferry_transport = {
     .connect = cuda_rail_connect,
     .post = cuda_rail_post,
     .progress = cuda_rail_progress,
+    .wind_down = cuda_rail_wind_down,
     .close_rail = cuda_rail_close,
 };

@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include "transport/cuda/copy.h"
-#include "transport/cuda/rail.h"
 #include "transport/cuda/streams.h"
 
 static bool is_active(void)
@@ -84,5 +83,4 @@ const struct gpu_driver ferry_gpu_driver = {
     .after = stream_after,
     .hold = stream_hold,
     .release = stream_release,
-    .wind_down = cuda_rail_wind_down,
 };

@@ -14,10 +14,11 @@ static int set(struct nic *nic, int command, bool value)
     return fi_control(&nic->domain->fid, command, &value);
 }
 
-/* By default a closed region's key goes on working; fi_cxi(7) gives this remedy. */
+/* A cached key goes on working after its region is closed; any other is invalidated. Match events
+ * would stop the caching too, but a target that polls too late for them aborts. */
 static int make_keys_revocable(struct nic *nic)
 {
-    int result = set(nic, SET_MR_MATCH_EVENTS, true);
+    int result = set(nic, SET_MR_MATCH_EVENTS, false);
     if (result != 0 || (result = set(nic, SET_OPTIMIZED_MRS, false)) != 0 ||
         (result = set(nic, SET_PROV_KEY_CACHE, false)) != 0)
         return nic_fail(nic, FERRY_E_NO_TRANSPORT,

@@ -170,6 +170,10 @@ static int discover(const struct provider *provider, const struct transport_host
                            "the provider is %s, which is a transport of its own; name that in "
                            "FERRY_TRANSPORTS, or set FI_PROVIDER",
                            name);
+    else if (strcmp(name, "shm") == 0)
+        status = host_fail(host, FERRY_E_NO_TRANSPORT,
+                           "the provider is shm, where a frozen peer can hold a lock for ever; "
+                           "use the transport local");
     else
         status = open_offers(provider, host, offers, devices, capacity);
     libfabric.freeinfo(offers);

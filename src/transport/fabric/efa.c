@@ -95,6 +95,8 @@ static int open_efa(const struct transport_host *host, struct device **devices, 
                                         .name = "efa",
                                         .fabric_name = "efa",
                                         .hardware = "/sys/bus/pci/drivers/efa/*/infiniband",
+                                        /* A server shakes hands with an endpoint only once. */
+                                        .keeps_addresses = true,
                                         .prepare_domain = read_limits,
                                         .prepare_endpoint = prepare_endpoint};
     return fabric_open(&efa, host, devices, capacity);

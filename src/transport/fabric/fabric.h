@@ -3,8 +3,8 @@
  * only read; see `pulls` in transport.h, where threads and failures are too.
  *
  * A NIC has two endpoints. One serves its keys, and lives as long as they do. The other makes the
- * reads of all its rails; closing it is the one way to stop a read, and costs the other rails only
- * that theirs are posted again.
+ * reads of all its rails; closing it is the one way to stop a read. The other rails wait for that,
+ * and post theirs again.
  */
 #ifndef FERRY_FABRIC_FABRIC_H
 #define FERRY_FABRIC_FABRIC_H
@@ -27,6 +27,8 @@ struct provider {
     const char *name;        /* libfabric's; NULL for whichever FI_PROVIDER chooses. */
     const char *fabric_name; /* Where it has several. */
     const char *hardware;    /* A pattern in /sys that only a host with its NICs matches. */
+
+    bool keeps_addresses; /* One that was removed from a vector would not work in it again. */
 
     int (*prepare_domain)(struct nic *nic); /* Before it has endpoints. */
     void (*prepare_endpoint)(struct nic *nic, struct fid_ep *endpoint); /* Before it is enabled. */
@@ -51,6 +53,14 @@ struct read_queue {
     size_t depth, spare_count;
     size_t orphans; /* Harmless reads whose rail has closed. */
     struct list rails, peers;
+    size_t unused_peers;
+
+    /* With reads in flight a provider may take seconds to close, so a thread does that. Nothing is
+     * posted or reaped until it has been joined. */
+    bool closing;
+    pthread_t closer;
+    struct endpoint old;     /* The closer's. */
+    atomic_bool closer_busy; /* Needs no lock. */
 };
 
 struct nic {
@@ -109,12 +119,13 @@ void memory_deregister(struct device *device, void *handle);
 /* reads.c. The first three are within libfabric_enter(). */
 int reader_init(struct nic *nic);
 void reader_release(struct nic *nic);
-void reader_tend(struct nic *nic, bool wait_for_lock);
+void reader_tend(struct nic *nic, bool may_wait);
 int reads_open_rail(struct device *device, bool initiator, struct rail **out,
                     struct blob *introduction);
 int reads_connect(struct rail *rail, const struct blob *their_introduction, int socket);
 void reads_post(struct rail *rail, struct work *work);
 int reads_progress(struct rail *rail);
+bool reads_wind_down(struct rail *rail);
 void reads_close_rail(struct rail *rail);
 
 /* All of a transport but its name, its rank and `open`. */
@@ -122,6 +133,7 @@ void reads_close_rail(struct rail *rail);
     .abi = TRANSPORT_ABI, .socket = RAIL_TCP_SOCKET, .pulls = true, .close = nic_close,            \
     .tend = nic_tend, .register_chunk = memory_register, .deregister_chunk = memory_deregister,    \
     .route = nic_route, .open_rail = reads_open_rail, .connect = reads_connect,                    \
-    .post = reads_post, .progress = reads_progress, .close_rail = reads_close_rail
+    .post = reads_post, .progress = reads_progress, .wind_down = reads_wind_down,                  \
+    .close_rail = reads_close_rail
 
 #endif

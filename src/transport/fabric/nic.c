@@ -123,7 +123,9 @@ uint64_t nic_tend(struct device *device)
         return NEVER;
     }
     uint64_t now = clock_now();
-    serve(nic);
+    /* EFA, which has no descriptor, keeps the domain locked while an endpoint closes. */
+    if (device->tend_fd >= 0 || !nic->reader.closer_busy)
+        serve(nic);
     if (device->tend_fd < 0) {
         /* Only a stir makes this early. */
         if (now < nic->due)

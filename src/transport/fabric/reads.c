@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "base/wire.h"
 #include "transport/fabric/fabric.h"
@@ -11,7 +12,7 @@
 /* A closing rail waits this long for its reads, to spare the others a new endpoint. */
 #define DRAIN_TIME MILLISECOND
 
-enum { MOST_READS = 1024, COMPLETIONS_PER_POLL = 64, POLLS_PER_TURN = 4 };
+enum { MOST_READS = 1024, MOST_UNUSED_PEERS = 1024, COMPLETIONS_PER_POLL = 64, POLLS_PER_TURN = 4 };
 
 /* A server that is in use, by rails or by the reads that they left behind. */
 struct peer {
@@ -39,7 +40,7 @@ struct read {
 struct fabric_rail {
     struct rail rail;
     struct nic *nic;
-    uint64_t active_at;
+    uint64_t active_at, stopped_at;
     struct list waiting; /* Works without a job. */
 
     /* Under the reader's lock, since other rails reap for this one. */
@@ -62,6 +63,11 @@ static void leave_peer(struct read_queue *reader, struct peer *peer)
 {
     if (--peer->users > 0)
         return;
+    if (peer->address != FI_ADDR_NOTAVAIL &&
+        container_of(reader, struct nic, reader)->provider->keeps_addresses) {
+        reader->unused_peers++;
+        return;
+    }
     if (peer->address != FI_ADDR_NOTAVAIL)
         fi_av_remove(reader->endpoint.addresses, &peer->address, 1, 0);
     list_remove(&peer->link);
@@ -100,13 +106,18 @@ static void hang_up(struct read_queue *reader)
     }
 }
 
-/* Nothing that was posted lands after this, and unfinished jobs start again. */
-static void close_endpoint(struct read_queue *reader)
+static void *close_old_endpoint(void *argument)
 {
-    hang_up(reader);
-    endpoint_close(&reader->endpoint);
-    list_each (peer, &reader->peers, struct peer, link)
-        peer->address = FI_ADDR_NOTAVAIL;
+    struct read_queue *reader = argument;
+    endpoint_close(&reader->old);
+    reader->closer_busy = false;
+    libfabric_leave();
+    return NULL;
+}
+
+/* Nothing that was posted can land any more, so unfinished jobs start again. */
+static void forget_reads(struct read_queue *reader)
+{
     for (struct read *read = reader->reads; read < reader->reads + reader->depth; read++)
         if (read->peer != NULL)
             retire(reader, read);
@@ -114,6 +125,42 @@ static void close_endpoint(struct read_queue *reader)
         list_each (job, &rail->jobs, struct job, link)
             if (job->completed < job->work->count)
                 job->posted = job->completed = 0;
+}
+
+static void finish_closing(struct read_queue *reader)
+{
+    if (!reader->closing)
+        return;
+    pthread_join(reader->closer, NULL);
+    reader->closing = false;
+    forget_reads(reader);
+}
+
+static void begin_closing(struct read_queue *reader)
+{
+    if (reader->endpoint.ep == NULL)
+        return;
+    hang_up(reader);
+    list_each (peer, &reader->peers, struct peer, link) {
+        peer->address = FI_ADDR_NOTAVAIL;
+        if (peer->users == 0) {
+            list_remove(&peer->link);
+            free(peer);
+        }
+    }
+    reader->unused_peers = 0;
+    reader->old = reader->endpoint;
+    reader->endpoint = (struct endpoint){0};
+    if (reader->spare_count < reader->depth && libfabric_enter()) {
+        reader->closer_busy = true;
+        reader->closing = pthread_create(&reader->closer, NULL, close_old_endpoint, reader) == 0;
+        if (reader->closing)
+            return;
+        reader->closer_busy = false;
+        libfabric_leave();
+    }
+    endpoint_close(&reader->old);
+    forget_reads(reader);
 }
 
 static void complete(struct read_queue *reader, struct read *read)
@@ -146,6 +193,8 @@ static void take_failure(struct read_queue *reader)
 static void reap(struct read_queue *reader)
 {
     struct fi_cq_entry completions[COMPLETIONS_PER_POLL];
+    if (!reader->closer_busy)
+        finish_closing(reader);
     for (int poll = 0; poll < POLLS_PER_TURN && reader->endpoint.ep != NULL; poll++) {
         ssize_t count = fi_cq_read(reader->endpoint.completions, completions, COMPLETIONS_PER_POLL);
         for (ssize_t i = 0; i < count; i++)
@@ -153,7 +202,7 @@ static void reap(struct read_queue *reader)
         if (count == -FI_EAVAIL)
             take_failure(reader);
         else if (count < 0 && count != -FI_EAGAIN)
-            close_endpoint(reader);
+            begin_closing(reader);
         else if (count <= 0)
             return;
     }
@@ -177,19 +226,23 @@ int reader_init(struct nic *nic)
 
 void reader_release(struct nic *nic)
 {
-    close_endpoint(&nic->reader);
+    begin_closing(&nic->reader);
+    finish_closing(&nic->reader);
     free(nic->reader.reads);
     pthread_mutex_destroy(&nic->reader.lock);
 }
 
 /* An endpoint holds many megabytes, which an unused NIC gives back. */
-void reader_tend(struct nic *nic, bool wait_for_lock)
+void reader_tend(struct nic *nic, bool may_wait)
 {
     struct read_queue *reader = &nic->reader;
-    if ((wait_for_lock ? pthread_mutex_lock : pthread_mutex_trylock)(&reader->lock) != 0)
+    if ((may_wait ? pthread_mutex_lock : pthread_mutex_trylock)(&reader->lock) != 0)
         return;
-    if (list_empty(&reader->rails) && reader->endpoint.ep != NULL)
-        close_endpoint(reader);
+    if (list_empty(&reader->rails)) {
+        begin_closing(reader);
+        if (may_wait)
+            finish_closing(reader);
+    }
     reap(reader);
     pthread_mutex_unlock(&reader->lock);
 }
@@ -218,8 +271,10 @@ static struct peer *find_peer(struct read_queue *reader, const struct blob *name
 {
     list_each (peer, &reader->peers, struct peer, link)
         if (peer->name.length == name->length &&
-            memcmp(peer->name.bytes, name->bytes, name->length) == 0)
+            memcmp(peer->name.bytes, name->bytes, name->length) == 0) {
+            reader->unused_peers -= peer->users == 0;
             return peer;
+        }
     struct peer *peer = malloc(sizeof(*peer));
     if (peer != NULL) {
         *peer = (struct peer){.name = *name, .address = FI_ADDR_NOTAVAIL};
@@ -306,7 +361,9 @@ static int post_jobs(struct fabric_rail *self)
         list_append(&self->jobs, &job->link);
         self->active_at = clock_now();
     }
-    int status = list_empty(&self->jobs) ? FERRY_OK : reach_peer(nic, self->peer);
+    if (list_empty(&self->jobs) || nic->reader.closing)
+        return FERRY_OK;
+    int status = reach_peer(nic, self->peer);
     ssize_t result = 0;
     list_each (job, &self->jobs, struct job, link)
         while (status == FERRY_OK && result == 0 && job->posted < job->work->count &&
@@ -346,6 +403,8 @@ int reads_progress(struct rail *rail)
         return FERRY_OK;
     pthread_mutex_lock(&reader->lock);
     int status = self->failure == 0 ? post_jobs(self) : FERRY_OK;
+    /* The wait is no fault of this rail's path. */
+    rail->moved |= reader->closing;
     if (status == FERRY_OK) {
         reap(reader);
         status = take_news(self);
@@ -365,29 +424,47 @@ static bool may_do_harm(struct fabric_rail *self)
     return false;
 }
 
+bool reads_wind_down(struct rail *rail)
+{
+    struct fabric_rail *self = fabric_rail_of(rail);
+    struct read_queue *reader = &self->nic->reader;
+    if (self->peer == NULL || !libfabric_enter())
+        return true;
+    if (self->stopped_at == 0)
+        self->stopped_at = clock_now();
+    pthread_mutex_lock(&reader->lock);
+    reap(reader);
+    bool harmful = may_do_harm(self);
+    if (harmful && clock_now() - self->stopped_at >= DRAIN_TIME)
+        begin_closing(reader);
+    pthread_mutex_unlock(&reader->lock);
+    libfabric_leave();
+    return !harmful;
+}
+
 /* A dead path is probed again and again, which should not cost the others an endpoint each time. */
-static void stop_reads(struct fabric_rail *self)
+static void leave_reads_behind(struct fabric_rail *self)
 {
     struct read_queue *reader = &self->nic->reader;
-    for (uint64_t limit = clock_now() + DRAIN_TIME; may_do_harm(self) && clock_now() < limit;)
-        reap(reader);
-    if (may_do_harm(self) || reader->orphans + self->read_count > reader->depth / 4)
-        close_endpoint(reader);
     list_each (read, &self->reads, struct read, link) {
         list_remove(&read->link);
         read->rail = NULL;
         read->peer->users++;
         reader->orphans++;
     }
+    if (reader->orphans > reader->depth / 4 || reader->unused_peers > MOST_UNUSED_PEERS)
+        begin_closing(reader);
 }
 
 void reads_close_rail(struct rail *rail)
 {
     struct fabric_rail *self = fabric_rail_of(rail);
     struct read_queue *reader = &self->nic->reader;
+    while (!reads_wind_down(rail))
+        usleep(100);
     if (self->peer != NULL && libfabric_enter()) {
         pthread_mutex_lock(&reader->lock);
-        stop_reads(self);
+        leave_reads_behind(self);
         list_remove(&self->link);
         leave_peer(reader, self->peer);
         pthread_mutex_unlock(&reader->lock);

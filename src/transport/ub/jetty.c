@@ -110,36 +110,40 @@ int jetty_connect(struct rail *rail, const struct blob *their_introduction, int 
     return FERRY_OK;
 }
 
-/* Whether the device has confirmed that it is done with every request. */
-static bool drain(struct ub_rail *self)
+/* True once the device has confirmed that it is done with every request, or will not. */
+bool jetty_wind_down(struct rail *rail)
 {
+    struct ub_rail *self = ub_rail_of(rail);
+    if (self->outstanding == 0)
+        return true;
+    if (self->stopped_at == 0) {
+        struct ub_jetty_attr stop = {.mask = UB_MASK_STATE, .state = UB_JETTY_STATE_ERROR};
+        /* This may fail on a jetty that has stopped by itself, whose marker comes all the same. */
+        liburma.modify_jetty(self->jetty, &stop);
+        self->stopped_at = clock_now();
+    }
     struct ub_cr records[COMPLETIONS_PER_POLL];
-    struct ub_jetty_attr stop = {.mask = UB_MASK_STATE, .state = UB_JETTY_STATE_ERROR};
-    /* This may fail on a jetty that has stopped by itself, whose marker comes all the same. */
-    liburma.modify_jetty(self->jetty, &stop);
-    uint64_t start = clock_now();
     while (!self->flushed) {
         int count = liburma.poll_jfc(self->completions, COMPLETIONS_PER_POLL, records);
+        if (count <= 0)
+            return count < 0 || self->nic->dead || clock_now() - self->stopped_at > DRAIN_PATIENCE;
         for (int i = 0; i < count; i++)
             self->flushed |= records[i].status == UB_CR_WR_FLUSH_ERR_DONE;
-        if (count > 0)
-            continue;
-        uint64_t now = clock_now();
-        if (count < 0 || self->nic->dead || now - start > DRAIN_PATIENCE)
-            return false;
-        usleep((useconds_t)((poll_due(now, start) - now) / MICROSECOND));
     }
     /* The library refuses to flush more at once than the jetty holds. */
     int most = (int)MIN(COMPLETIONS_PER_POLL, self->nic->depth);
     while (liburma.flush_jetty(self->jetty, most, records) > 0)
         continue;
+    self->outstanding = 0;
     return true;
 }
 
 static void delete_jetty(struct ub_rail *self)
 {
     const struct ub_nic *nic = self->nic;
-    bool quiet = self->outstanding == 0 || drain(self);
+    while (!jetty_wind_down(&self->rail))
+        usleep(100);
+    bool quiet = self->outstanding == 0;
     if (self->bound)
         liburma.unbind_jetty(self->jetty);
     if (self->remote != NULL)

@@ -23,5 +23,6 @@ const struct transport ferry_transport = {
     .connect = jetty_connect,
     .post = ub_post,
     .progress = ub_progress,
+    .wind_down = jetty_wind_down,
     .close_rail = jetty_close,
 };

@@ -53,7 +53,8 @@ struct ub_rail {
     struct ub_jetty *jetty;
     struct ub_target_jetty *remote;
     bool bound;
-    bool flushed; /* The device has said that it stopped the jetty. */
+    uint64_t stopped_at; /* When the device was told to stop the jetty, or 0. */
+    bool flushed;        /* The device has said that it stopped the jetty. */
 
     void *imports; /* A tsearch() tree of the peer's segments that were read. */
     const struct import *latest_import;
@@ -103,6 +104,7 @@ void imports_release(struct ub_rail *self);
 /* jetty.c */
 int jetty_open(struct device *device, bool initiator, struct rail **out, struct blob *introduction);
 int jetty_connect(struct rail *rail, const struct blob *their_introduction, int socket);
+bool jetty_wind_down(struct rail *rail);
 void jetty_close(struct rail *rail);
 
 /* rail.c */

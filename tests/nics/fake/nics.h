@@ -53,6 +53,8 @@ void fake_fail_registration(unsigned step);
 void fake_fail_reads(unsigned count);
 /** Every so often a queue with room refuses a post, until it is polled. 0 for never. */
 void fake_refuse_posts(unsigned one_in);
+/** While this is set, a queue with reads in flight neither closes nor drains. */
+void fake_hold_stopping(bool held);
 /** Reads from and to a NIC that is down wait, with no word, until it is up. */
 void fake_set_down(int nic, bool down);
 

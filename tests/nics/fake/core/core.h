@@ -41,6 +41,7 @@ _Noreturn void misuse(const char *format, ...) __attribute__((format(printf, 1, 
 bool fault_in_registration(int nic);
 bool fault_in_read(void);
 bool fault_in_post(void);
+bool fault_in_stopping(void);
 
 /* ---- Regions and keys. Any thread. ---- */
 

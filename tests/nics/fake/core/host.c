@@ -9,6 +9,7 @@
 #define RELAXED memory_order_relaxed
 
 static _Atomic uint64_t counts[FAKE_MAX_NICS][FAKE_COUNTS];
+static atomic_bool stopping_is_held;
 static atomic_uint steps_to_refusal, reads_to_fail,
     posts_per_refusal = FAKE_USUAL_POSTS_PER_REFUSAL;
 
@@ -118,6 +119,16 @@ bool fault_in_read(void)
 void fake_refuse_posts(unsigned one_in)
 {
     posts_per_refusal = one_in;
+}
+
+void fake_hold_stopping(bool held)
+{
+    stopping_is_held = held;
+}
+
+bool fault_in_stopping(void)
+{
+    return atomic_load_explicit(&stopping_is_held, RELAXED);
 }
 
 bool fault_in_post(void)

@@ -102,8 +102,9 @@ static bool admitted(struct port *port, const struct read *read, const struct po
         flow->greeted = true;
         flow->rung = false;
     }
-    bool waits = (terms->handshake && !flow->greeted) ||
-                 (terms->event_depth != 0 && flow->served == terms->event_depth);
+    misuse_if(terms->event_depth != 0 && flow->served == terms->event_depth,
+              "the target's queue of match events overflows, which aborts it");
+    bool waits = terms->handshake && !flow->greeted;
     flow->served += !waits;
     if (terms->doorbell != 0 && !flow->rung && (waits || 2 * flow->served > terms->event_depth))
         flow->rung = ring(read->target.pid, target);

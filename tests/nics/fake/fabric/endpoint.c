@@ -2,6 +2,7 @@
 #include "fabric.h"
 
 #include <string.h>
+#include <unistd.h>
 
 /* Of fi_endpoint.h and fi_ext.h since 1.18. */
 enum {
@@ -77,6 +78,14 @@ static int endpoint_close(struct fid *fid)
     domain_lock(domain);
     misuse_if(endpoint->regions > 0, "an endpoint is closed before its %u regions",
               endpoint->regions);
+    /* Both providers wait for the reads in flight, and EFA keeps its lock meanwhile. */
+    while (endpoint->enabled && endpoint->port.read_count > 0 && fault_in_stopping()) {
+        if (domain->provider != EFA)
+            domain_unlock(domain);
+        usleep(1000);
+        if (domain->provider != EFA)
+            domain_lock(domain);
+    }
     if (endpoint->enabled)
         port_close(&endpoint->port);
     if (endpoint->vector != NULL)

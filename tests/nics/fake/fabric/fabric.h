@@ -3,7 +3,7 @@
  *
  *             addresses by   keys      a region needs   the target's CPU must     waiting
  *   efa       pointer        32 bits   a descriptor     answer a first read       none
- *   cxi       offset         64 bits   an endpoint      take its match events     FI_WAIT_FD
+ *   cxi       offset         64 bits   an endpoint      take any match events     FI_WAIT_FD
  *
  * Only reads exist. A function that is left out of a table is NULL, so calling it crashes. Closing
  * something that is in use would be -FI_EBUSY and a leak, and is a misuse here.

@@ -8,10 +8,13 @@ static size_t entry_for(struct vector *vector, struct address address)
 {
     size_t vacant = vector->count;
     for (size_t i = 0; i < vector->count; i++) {
-        if (vector->entries[i].insertions == 0)
-            vacant = i;
-        else if (memcmp(&vector->entries[i].address, &address, sizeof(address)) == 0)
+        bool same = memcmp(&vector->entries[i].address, &address, sizeof(address)) == 0;
+        if (vector->entries[i].insertions > 0 && same)
             return i;
+        misuse_if(same && vector->domain->provider == EFA,
+                  "a removed address is inserted again, and would wait for a second handshake");
+        if (vector->entries[i].insertions == 0 && vector->domain->provider != EFA)
+            vacant = i;
     }
     if (vacant == vector->count)
         vector->entries = reallocarray(vector->entries, ++vector->count, sizeof(*vector->entries));

@@ -87,7 +87,7 @@ int urma_poll_jfc(struct jfc *jfc, int capacity, struct urma_cr *records)
     if (jetty == NULL)
         return 0;
     int count = 0;
-    if (jetty->state != JETTY_READY && host_now() >= jetty->stops_at) {
+    if (jetty->state != JETTY_READY && host_now() >= jetty->stops_at && !fault_in_stopping()) {
         while (count < capacity && jetty->state == JETTY_STOPPING)
             records[count++] = next_of_drain(jetty);
         return count;
