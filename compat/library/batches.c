@@ -10,6 +10,7 @@ struct part {
     int status;
     bool lost_notification; /* Its requests have all arrived, but it has failed. */
     size_t reported_with;   /* The part that its requests wait for: itself, or a notification. */
+    struct dropin *dropin;
     struct ferry_peer *peer;
     notify_msg_t held; /* A notification that waits for the parts before it. */
 };
@@ -42,8 +43,8 @@ batch_id_t allocateBatchID(transfer_engine_t engine, size_t capacity)
 static void start_part(struct part *part, struct ferry_entry *entries, const notify_msg_t *strings)
 {
     struct notice notice = strings != NULL ? notice_from(*strings) : (struct notice){0};
-    int status = transfer_start(part->peer, entries, part->count, strings != NULL ? &notice : NULL,
-                                0, &part->transfer);
+    int status = transfer_start(part->dropin, part->peer, entries, part->count,
+                                strings != NULL ? &notice : NULL, 0, &part->transfer);
     part->status = status == FERRY_OK ? FERRY_PENDING : status;
 }
 
@@ -88,7 +89,8 @@ static size_t run_length(const transfer_request_t *requests, size_t count)
 static bool plan_run(struct dropin *dropin, const transfer_request_t *requests, size_t count,
                      struct part *part)
 {
-    *part = (struct part){.count = run_length(requests, count), .status = FERRY_PENDING};
+    *part = (struct part){
+        .count = run_length(requests, count), .status = FERRY_PENDING, .dropin = dropin};
     for (size_t i = 0; i < part->count; i++)
         if (requests[i].opcode != OPCODE_READ && requests[i].opcode != OPCODE_WRITE)
             return refuse(false, "%d is not OPCODE_READ or OPCODE_WRITE", requests[i].opcode);
@@ -113,13 +115,14 @@ static void start_run(struct part *part, const transfer_request_t *requests,
     start_part(part, entries, notification);
 }
 
-static void hold_notification(struct batch *batch, struct ferry_peer *peer, notify_msg_t strings)
+static void hold_notification(struct batch *batch, const struct part *first, notify_msg_t strings)
 {
     struct notice notice = notice_from(strings);
     struct part *part = &batch->parts[batch->part_count++];
     *part = (struct part){.first = batch->request_count,
                           .status = FERRY_PENDING,
-                          .peer = peer,
+                          .dropin = first->dropin,
+                          .peer = first->peer,
                           .held = {strdup(notice.name), strdup(notice.message)}};
     if (part->held.name == NULL || part->held.msg == NULL)
         part->status = refuse(FERRY_E_NO_MEMORY, "no memory for a notification");
@@ -150,7 +153,7 @@ static bool append(struct dropin *dropin, struct batch *batch, const transfer_re
     batch->part_count += runs;
     batch->request_count += count;
     if (holds)
-        hold_notification(batch, added->peer, *notification);
+        hold_notification(batch, added, *notification);
     return true;
 }
 
@@ -243,7 +246,11 @@ int freeBatchID(transfer_engine_t engine, batch_id_t batch)
     struct batch *self = batch_of(batch);
     if (!require(engine != NULL && self != NULL))
         return CODE_ARGUMENT;
-    if (!advance(self))
+    /* Other threads may poll it for as long as it is busy. */
+    pthread_mutex_lock(&self->lock);
+    bool ended = advance(self);
+    pthread_mutex_unlock(&self->lock);
+    if (!ended)
         return CODE_BUSY;
     for (size_t i = 0; i < self->part_count; i++) {
         transfer_free(self->parts[i].transfer);

@@ -10,7 +10,7 @@ int genNotifyInEngine(transfer_engine_t engine, uint64_t segment, notify_msg_t n
     struct transfer *transfer = NULL;
     int status = segment_peer(engine, (int64_t)segment, &peer);
     if (status == FERRY_OK)
-        status = transfer_start(peer, NULL, 0, &notice, FERRY_WILL_WAIT, &transfer);
+        status = transfer_start(engine, peer, NULL, 0, &notice, FERRY_WILL_WAIT, &transfer);
     if (status == FERRY_OK)
         status = transfer_wait(transfer, FERRY_FOREVER);
     transfer_free(transfer);

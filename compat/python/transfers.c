@@ -12,14 +12,23 @@
 
 /* The arguments that every transfer starts with. */
 struct request {
+    struct dropin *dropin;
     struct ferry_peer *peer;
     int writes;
     PyObject *local, *remote, *lengths;
     struct entries entries;
 };
 
+/* A peer's capsule keeps its engine's as its context. */
+static int as_target(PyObject *object, void *out)
+{
+    struct request *request = out;
+    return as_peer(object, &request->peer) &&
+           as_engine(PyCapsule_GetContext(object), &request->dropin);
+}
+
 #define REQUEST_FORMAT "O&pOOO"
-#define REQUEST_OUTPUTS(r) as_peer, &(r).peer, &(r).writes, &(r).local, &(r).remote, &(r).lengths
+#define REQUEST_OUTPUTS(r) as_target, &(r), &(r).writes, &(r).local, &(r).remote, &(r).lengths
 
 /* As entries_read(). */
 static int prepare(struct request *request)
@@ -32,8 +41,8 @@ static int prepare(struct request *request)
 static int start_and_wait_a_while(const struct request *request, const struct notice *notice,
                                   struct transfer **out)
 {
-    int status = transfer_start(request->peer, request->entries.list, request->entries.count,
-                                notice, FERRY_WILL_WAIT, out);
+    int status = transfer_start(request->dropin, request->peer, request->entries.list,
+                                request->entries.count, notice, FERRY_WILL_WAIT, out);
     return status == FERRY_OK ? transfer_wait(*out, WAIT_SLICE_NS) : status;
 }
 
@@ -89,8 +98,8 @@ static PyObject *start(PyObject *Py_UNUSED(module), PyObject *args)
     if (prepared <= 0)
         return prepared < 0 ? NULL : Py_NewRef(Py_None);
     struct transfer *transfer = NULL;
-    UNLOCKED(transfer_start(request.peer, request.entries.list, request.entries.count, NULL, 0,
-                            &transfer));
+    UNLOCKED(transfer_start(request.dropin, request.peer, request.entries.list,
+                            request.entries.count, NULL, 0, &transfer));
     if (transfer == NULL)
         return Py_NewRef(Py_None);
     PyObject *capsule = PyCapsule_New(transfer, BATCH_CAPSULE, destroy_batch);

@@ -1,16 +1,98 @@
 /* Mooncake's buffers: regions that are named by their age, so that peers can tell the first. */
 #include <inttypes.h>
+#include <search.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "dropin.h"
+
+struct buffer {
+    uint64_t start, end, number;
+};
+
+/* Buffers that overlap are equal. */
+static int by_range(const void *one, const void *other)
+{
+    const struct buffer *a = one;
+    const struct buffer *b = other;
+    return a->end <= b->start ? -1 : a->start >= b->end;
+}
+
+static struct buffer *buffer_at(const struct dropin *dropin, uint64_t address)
+{
+    struct buffer **node =
+        tfind(&(struct buffer){.start = address, .end = address + 1}, &dropin->buffers, by_range);
+    return node == NULL ? NULL : *node;
+}
+
+/* Leaving one out, for want of memory, only makes buffers_submit_late() stricter. */
+static void remember(struct dropin *dropin, const struct ferry_entry *entry, uint64_t number)
+{
+    struct buffer *buffer = malloc(sizeof(*buffer));
+    if (buffer == NULL)
+        return;
+    uint64_t start = (uintptr_t)entry->local;
+    *buffer = (struct buffer){start, start + entry->length, number};
+    pthread_mutex_lock(&dropin->lock);
+    struct buffer **node = tsearch(buffer, &dropin->buffers, by_range);
+    if (node == NULL || *node != buffer)
+        free(buffer);
+    pthread_mutex_unlock(&dropin->lock);
+}
+
+static void forget(struct dropin *dropin, const void *start)
+{
+    if (dropin->process != getpid()) /* A child may have inherited the lock while it was held. */
+        return;
+    pthread_mutex_lock(&dropin->lock);
+    struct buffer *buffer = buffer_at(dropin, (uintptr_t)start);
+    if (buffer != NULL && buffer->start == (uintptr_t)start) {
+        tdelete(buffer, &dropin->buffers, by_range);
+        free(buffer);
+    }
+    dropin->withdrawals++;
+    pthread_mutex_unlock(&dropin->lock);
+}
+
+struct buffers_mark buffers_mark(const struct dropin *dropin)
+{
+    return (struct buffers_mark){dropin->registrations, dropin->withdrawals};
+}
+
+static bool has_stayed(const struct dropin *dropin, struct buffers_mark mark,
+                       const struct ferry_entry *entry)
+{
+    for (uint64_t at = (uintptr_t)entry->local; at - (uintptr_t)entry->local < entry->length;) {
+        const struct buffer *buffer = buffer_at(dropin, at);
+        if (buffer == NULL || buffer->number >= mark.registrations)
+            return false;
+        at = buffer->end;
+    }
+    return true;
+}
+
+/* Under the lock, so that a buffer is either missed here or withdrawn from the new batch. */
+int buffers_submit_late(struct dropin *dropin, struct buffers_mark mark, struct ferry_peer *peer,
+                        const struct ferry_entry *entries, size_t count,
+                        const struct ferry_batch_options *options, struct ferry_batch **out)
+{
+    pthread_mutex_lock(&dropin->lock);
+    bool intact = true;
+    for (size_t i = 0; intact && i < count && dropin->withdrawals != mark.withdrawals; i++)
+        intact = has_stayed(dropin, mark, &entries[i]);
+    int status = intact ? ferry_submit(peer, entries, count, options, out) : FERRY_E_WITHDRAWN;
+    pthread_mutex_unlock(&dropin->lock);
+    return status;
+}
 
 static int register_one(struct dropin *dropin, const struct ferry_entry *buffer,
                         const char *location, bool remote_accessible)
 {
     char name[FERRY_MAX_NAME + 1];
-    (void)snprintf(name, sizeof(name), "buffer %020" PRIu64,
-                   atomic_fetch_add(&dropin->registrations, 1));
+    uint64_t number = atomic_fetch_add(&dropin->registrations, 1);
+    (void)snprintf(name, sizeof(name), "buffer %020" PRIu64, number);
     struct ferry_region_options options =
         FERRY_OPTIONS(ferry_region_options, .name = name, .location = location,
                       .access = remote_accessible ? FERRY_READ_WRITE : FERRY_LOCAL_ONLY);
@@ -20,6 +102,8 @@ static int register_one(struct dropin *dropin, const struct ferry_entry *buffer,
         options.access = FERRY_READ_ONLY;
         status = ferry_register(dropin->channel, buffer->local, buffer->length, &options);
     }
+    if (status == FERRY_OK)
+        remember(dropin, buffer, number);
     return checked("register memory", status);
 }
 
@@ -40,6 +124,7 @@ int buffers_unregister(struct dropin *dropin, const struct ferry_entry *buffers,
 {
     int first = FERRY_OK;
     for (size_t i = 0; i < count; i++) {
+        forget(dropin, buffers[i].local);
         int status = ferry_unregister(dropin->channel, buffers[i].local);
         /* A stopped engine has no regions left, which is what finalizers ask for. */
         if (first == FERRY_OK && status != FERRY_E_CLOSED)

@@ -1,6 +1,7 @@
 /* Opens an engine as Mooncake's arguments and variables ask. */
 #include "dropin.h"
 
+#include <search.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -82,6 +83,7 @@ void dropin_close(struct dropin *dropin)
     if (dropin == NULL || dropin->process != getpid())
         return;
     segments_release(dropin);
+    tdestroy(dropin->buffers, free);
     ferry_engine_close(dropin->engine);
     pthread_mutex_destroy(&dropin->lock);
     free(dropin);

@@ -32,9 +32,10 @@ struct dropin {
     char address[ENDPOINT_TEXT]; /* As advertised. */
     unsigned port;
     pid_t process;
-    _Atomic uint64_t registrations;
+    _Atomic uint64_t registrations, withdrawals;
 
-    pthread_mutex_t lock;     /* For the segments. Never held while waiting. */
+    pthread_mutex_t lock;     /* For what follows. Never held while waiting. */
+    void *buffers;            /* A tsearch() tree of those that are registered. */
     struct segment *segments; /* By id. The first is this engine. */
     size_t segment_count;
 };
@@ -43,7 +44,7 @@ struct dropin {
 struct dropin_plan {
     struct choices choices;
     struct endpoint endpoint;
-    const char *name;     /* To publish, or NULL if there is no registry. */
+    const char *name;     /* To publish, or NULL to go by the address. */
     bool protocol_counts; /* No variable has overruled the request's. */
 };
 
@@ -78,6 +79,19 @@ int buffers_register(struct dropin *dropin, const struct ferry_entry *buffers, s
 
 /* Tries every one, and returns the first failure. */
 int buffers_unregister(struct dropin *dropin, const struct ferry_entry *buffers, size_t count);
+
+/* A point in the history of an engine's buffers. */
+struct buffers_mark {
+    uint64_t registrations, withdrawals;
+};
+
+struct buffers_mark buffers_mark(const struct dropin *dropin);
+
+/* As ferry_submit(), for entries that the caller gave at @p mark. FERRY_E_WITHDRAWN, which is not
+ * logged, if their local memory may have been unregistered since. */
+int buffers_submit_late(struct dropin *dropin, struct buffers_mark mark, struct ferry_peer *peer,
+                        const struct ferry_entry *entries, size_t count,
+                        const struct ferry_batch_options *options, struct ferry_batch **out);
 
 /* The address of the oldest buffer that the peer has registered, or 0. */
 uint64_t buffers_first_of(struct ferry_peer *peer);

@@ -7,6 +7,8 @@
 #define QUERY_NS UINT64_C(5000000000)
 
 struct transfer {
+    struct dropin *dropin;
+    struct buffers_mark mark;
     struct ferry_peer *peer;
     struct ferry_entry *entries;
     size_t count;
@@ -16,12 +18,13 @@ struct transfer {
 
     pthread_mutex_t lock; /* For starting the second batch. */
     bool has_looked_for_seams;
+    bool withdrawn; /* Too late for the second batch: its local memory is gone. */
     struct ferry_batch *second;
     size_t *first_piece; /* For each entry, and one past them: an index into the second batch. */
 };
 
-int transfer_start(struct ferry_peer *peer, struct ferry_entry *entries, size_t count,
-                   const struct notice *notice, uint32_t flags, struct transfer **out)
+int transfer_start(struct dropin *dropin, struct ferry_peer *peer, struct ferry_entry *entries,
+                   size_t count, const struct notice *notice, uint32_t flags, struct transfer **out)
 {
     struct transfer *transfer = malloc(sizeof(*transfer));
     if (transfer == NULL) {
@@ -29,6 +32,8 @@ int transfer_start(struct ferry_peer *peer, struct ferry_entry *entries, size_t 
         return refuse(FERRY_E_NO_MEMORY, "no memory for a transfer");
     }
     *transfer = (struct transfer){
+        .dropin = dropin,
+        .mark = buffers_mark(dropin),
         .peer = peer,
         .entries = entries,
         .count = count,
@@ -114,7 +119,9 @@ static void submit_pieces(struct transfer *transfer, const struct ferry_peer_inf
     for (size_t i = 0; i < transfer->count; i++)
         if (results[i] == FERRY_E_RANGE)
             cut(peer, transfer->entries[i], pieces + first[i]);
-    ferry_submit(transfer->peer, pieces, first[transfer->count], &options, &transfer->second);
+    transfer->withdrawn = buffers_submit_late(transfer->dropin, transfer->mark, transfer->peer,
+                                              pieces, first[transfer->count], &options,
+                                              &transfer->second) == FERRY_E_WITHDRAWN;
     free(pieces);
 }
 
@@ -135,9 +142,14 @@ static struct ferry_batch *look_for_seams(struct transfer *transfer)
 int transfer_wait(struct transfer *transfer, uint64_t timeout_ns)
 {
     int status = ferry_batch_wait(transfer->batch, timeout_ns);
-    if (status == FERRY_E_RANGE)
-        status = ferry_batch_wait(look_for_seams(transfer), timeout_ns);
-    return checked("transfer", status);
+    if (status != FERRY_E_RANGE)
+        return checked("transfer", status);
+    struct ferry_batch *deciding = look_for_seams(transfer);
+    if (transfer->withdrawn)
+        return refuse(
+            FERRY_E_WITHDRAWN,
+            "cannot transfer: local memory was unregistered during the transfer [withdrawn]");
+    return checked("transfer", ferry_batch_wait(deciding, timeout_ns));
 }
 
 bool transfer_result(const struct transfer *transfer, size_t index, uint64_t *bytes)

@@ -132,3 +132,36 @@ def test_a_page_beyond_the_address_space_is_refused(node):
     fields = np.array([[node.base, 1 << 62, node.base, 8, 8]])
     with pytest.raises(ValueError, match="beyond 64 bits"):
         node.engine.batch_transfer_sync_read_pages(node.name, np.array([4]), np.array([1]), fields)
+
+
+def test_a_batch_id_never_names_another_engines_batch():
+    one, other = Node(), Node()
+    failing = one.engine.transfer_submit_write(other.name, one.base, other.base + SIZE, 8)
+    working = other.engine.transfer_submit_write(one.name, other.base, one.base, 8)
+    assert other.engine.get_batch_transfer_status([failing]) == -1
+    assert other.engine.get_batch_transfer_status([working]) == 0
+
+
+@pytest.mark.parametrize("withdrawn", ["its own", "its own, and registered again", "another"])
+def test_a_read_across_buffers_stays_out_of_unregistered_memory(withdrawn, capfd):
+    near, far = Node(), Node()
+    for node in near, far:
+        assert node.engine.unregister_memory(node.base) == 0
+        pages = [node.base + page * PAGE for page in range(3)]
+        assert node.engine.batch_register_memory(pages, [PAGE] * 3) == 0
+    started = near.engine.batch_transfer_async_read(far.name, [near.base], [far.base], [2 * PAGE])
+    # The peer refuses the entry whole, and its pieces wait until somebody asks for the status.
+    for _ in range(3):
+        assert near.engine.transfer_sync_read(far.name, near.base + 2 * PAGE, far.base, 8) == 0
+    page = near.base + (2 if withdrawn == "another" else 1) * PAGE
+    assert near.engine.unregister_memory(page) == 0
+    if withdrawn.endswith("again"):
+        assert near.engine.register_memory(page, PAGE) == 0
+    before = near.memory[: 2 * PAGE]
+
+    code = near.engine.get_batch_transfer_status([started])
+    if withdrawn == "another":
+        assert (code, near.memory[: 2 * PAGE]) == (0, far.memory[: 2 * PAGE])
+    else:
+        assert (code, near.memory[: 2 * PAGE]) == (-1, before)
+        assert "unregistered during the transfer" in capfd.readouterr().err

@@ -457,11 +457,12 @@ class TransferEngine:
         far = addresses_in(
             "remote", remote_base_addresses, remote_capacities, remote_offsets, lengths
         )
-        inner, batch = self._inner, None
+        inner, batch = self._running(), None
         if (
-            near is not None
+            inner is not None
+            and near is not None
             and far is not None
-            and not isinstance(peer := self._peer(endpoint), int)
+            and not isinstance(peer := inner._peer(endpoint), int)
         ):
             sizes = list(itertools.chain.from_iterable(lengths))
             batch = native.start(peer, _is_write(opcode), near, far, sizes)

@@ -17,6 +17,9 @@ RUNNING = 0
 DONE = 1
 FOREVER = (1 << 64) - 1
 
+# Shared, so that an id of another engine, or of one that was replaced, names no batch here.
+_batch_ids = itertools.count(1)
+
 
 def text_of(value: str | bytes | None) -> str:
     """Mooncake takes any of these where it wants a C string."""
@@ -42,7 +45,6 @@ class InnerTransferEngine:
         self._managed = ManagedBuffers(handle)
         self._peers: dict[str, native._Peer] = {}
         self._batches: dict[int, native._Batch] = {}
-        self._batch_ids = itertools.count(1)
         # Also at exit, before the interpreter frees memory that transfers know only by address.
         weakref.finalize(self, native.stop, handle)
 
@@ -56,7 +58,7 @@ class InnerTransferEngine:
         return peer
 
     def _keep(self, batch: "native._Batch") -> int:
-        batch_id = next(self._batch_ids)
+        batch_id = next(_batch_ids)
         self._batches[batch_id] = batch
         return batch_id
 
