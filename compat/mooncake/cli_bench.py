@@ -71,7 +71,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
 def main() -> None:
     flags = _parse(sys.argv[1:])
     if flags.nic_priority_matrix:
-        os.environ["MC_CUSTOM_TOPO_JSON"] = flags.nic_priority_matrix
+        os.environ["FERRY_TOPOLOGY"] = flags.nic_priority_matrix
     devices = "" if flags.auto_discovery else flags.device_name
     plan = native.plan_engine(
         flags.local_server_name, flags.metadata_server, flags.protocol, devices

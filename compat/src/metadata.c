@@ -36,9 +36,13 @@ static void choose_redis(struct choices *choices, const char *server)
         put_escaped(url, secure_getenv("MC_REDIS_PASSWORD")); /* Its spaces count. */
         fputc('@', url);
     }
-    fprintf(url, "%.*s", (int)strcspn(server, "\r\n"), server);
+    const char *host = strchr(server, '@') != NULL ? strrchr(server, '@') : server;
+    const char *tail = host + strcspn(host, "/ \t\r\n");
     uint64_t database = 0;
-    if (strchr(server, '/') == NULL && variable_number("MC_REDIS_DB_INDEX", 0, 255, &database))
+    fprintf(url, "%.*s", (int)(tail - server), server);
+    if (tail[strspn(tail, "/ \t\r\n")] != '\0')
+        fputs(tail, url);
+    else if (variable_number("MC_REDIS_DB_INDEX", 0, 255, &database))
         fprintf(url, "/%" PRIu64, database);
     if (fclose(url) == 0)
         choose(choices, "registry", "redis://%s", text);
@@ -53,11 +57,12 @@ bool choose_registry(struct choices *choices, const char *metadata)
     const char *cluster = variable("MC_METADATA_CLUSTER_ID");
     if (cluster != NULL)
         choose(choices, "registry_prefix", "ferry/%.*s/", (int)strcspn(cluster, "\r\n"), cluster);
-    if (variable("FERRY_REGISTRY") != NULL)
-        return names_a_registry(variable("FERRY_REGISTRY"));
     metadata += strspn(metadata, " \t");
+    /* Such callers give every rank of a host one name, and tell peers the address themselves. */
     if (!names_a_registry(metadata))
         return false;
+    if (variable("FERRY_REGISTRY") != NULL)
+        return names_a_registry(variable("FERRY_REGISTRY"));
     if (strncasecmp(metadata, redis, strlen(redis)) == 0)
         choose_redis(choices, metadata + strlen(redis));
     else

@@ -4,7 +4,7 @@
 
 #include "variables.h"
 
-/* Returns whether the engine will have a registry, which FERRY_REGISTRY may decide. */
+/* Returns whether the engine is to publish its name. FERRY_REGISTRY may replace the registry. */
 bool choose_registry(struct choices *choices, const char *metadata);
 
 #endif

@@ -1,5 +1,6 @@
 #include "protocol.h"
 
+#include <dlfcn.h>
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,6 +37,13 @@ bool protocol_is_built(const char *transport)
     return words_allow("local,tcp," BUILT_MODULES, transport);
 }
 
+/* An engine warns of each transport that it is told to use and cannot. */
+static bool has_cuda(void)
+{
+    /* Never unloaded: the engine is about to load it for good. */
+    return protocol_is_built("cuda") && dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) != NULL;
+}
+
 int protocol_choose(struct choices *choices, const char *protocol, bool *is_ours)
 {
     if (strcmp(protocol, "xgmi") == 0)
@@ -44,8 +52,7 @@ int protocol_choose(struct choices *choices, const char *protocol, bool *is_ours
     if (network == NULL || !network->selects)
         *is_ours = choose(choices, "transports", "%s", "");
     else
-        *is_ours = choose(choices, "transports", "local,%s,%s,tcp",
-                          protocol_is_built("cuda") ? "cuda" : "",
+        *is_ours = choose(choices, "transports", "local,%s,%s,tcp", has_cuda() ? "cuda" : "",
                           protocol_is_built(network->transport) ? network->transport : "");
     return FERRY_OK;
 }

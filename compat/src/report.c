@@ -41,6 +41,9 @@ void report(enum report_level level, const char *format, ...)
     va_end(arguments);
     if (!is_wanted(level))
         return;
+    for (char *at = text; *at != '\0'; at++)
+        if ((unsigned char)*at < ' ' || *at == 0x7f)
+            *at = '?';
     /* Not through stdio, whose lock a forked child may find held. */
     char line[sizeof(text) + 64];
     int length =

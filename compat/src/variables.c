@@ -1,7 +1,9 @@
 #include "variables.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -16,6 +18,7 @@
 enum meaning {
     SWITCH,   /* Its presence sets `option` to `text`. */
     TEXT,     /* Its value is that of `option`. */
+    MATRIX,   /* The same, if it is JSON or a file that can be read. */
     NUMBER,   /* The same, from `least` to `most`. */
     SECONDS,  /* The same, raised to `least`. */
     LEVEL,    /* The same, in other words. */
@@ -38,7 +41,7 @@ static const struct row table[] = {
     {"MC_FORCE_TCP", SWITCH, .option = "transports", .text = "tcp"},
     {"MC_FORCE_HCA", SWITCH, .option = "transports", .text = "rdma,tcp"},
     {"MC_TE_FILTERS", TEXT, .option = "devices"},
-    {"MC_CUSTOM_TOPO_JSON", TEXT, .option = "topology"},
+    {"MC_CUSTOM_TOPO_JSON", MATRIX, .option = "topology"},
     {"MC_GID_INDEX", NUMBER, .option = "gid_index", .most = 255},
     {"MC_IB_TC", NUMBER, .option = "traffic_class", .most = 255},
     {"MC_IB_SL", NUMBER, .option = "service_level", .most = 15},
@@ -143,6 +146,19 @@ bool choose(struct choices *choices, const char *option, const char *format, ...
     return true;
 }
 
+static void choose_matrix(struct choices *choices, const struct row *row, const char *value)
+{
+    char path[PATH_MAX];
+    size_t length = strlen(value);
+    while (length > 0 && isspace((unsigned char)value[length - 1]))
+        length--;
+    (void)snprintf(path, sizeof(path), "%.*s", (int)length, value);
+    if (*value == '{' || access(path, R_OK) == 0)
+        choose(choices, row->option, "%s", value);
+    else
+        report(REPORT_WARNING, "%s is ignored: cannot read \"%.200s\": %m", row->name, path);
+}
+
 static void choose_from(struct choices *choices, const struct row *row)
 {
     const char *value = variable(row->name);
@@ -151,6 +167,8 @@ static void choose_from(struct choices *choices, const struct row *row)
         choose(choices, row->option, "%s", row->text);
     if (row->meaning == TEXT && value != NULL)
         choose(choices, row->option, "%s", value);
+    if (row->meaning == MATRIX && value != NULL)
+        choose_matrix(choices, row, value);
     if (row->meaning == NUMBER && variable_number(row->name, row->least, row->most, &number))
         choose(choices, row->option, "%" PRIu64, number);
     if (row->meaning == SECONDS && variable_number(row->name, 0, row->most, &number))

@@ -23,7 +23,7 @@ def settings(devices=""):
         ("MC_FORCE_TCP", "0", "transports", "tcp"),
         ("MC_FORCE_HCA", "", "transports", "rdma,tcp"),
         ("MC_TE_FILTERS", "mlx5_0,mlx5_1", "devices", "mlx5_0,mlx5_1"),
-        ("MC_CUSTOM_TOPO_JSON", "/a b.json", "topology", "/a b.json"),
+        ("MC_CUSTOM_TOPO_JSON", __file__, "topology", __file__),
         ("MC_GID_INDEX", " 3\r", "gid_index", "3"),
         ("MC_IB_TC", "106", "traffic_class", "106"),
         ("MC_IB_SL", "5", "service_level", "5"),
@@ -50,6 +50,12 @@ def test_a_bad_value_is_named_and_ignored(monkeypatch, capfd):
     monkeypatch.setenv("MC_IB_SL", "16")
     assert "service_level" not in settings()
     assert 'warning: MC_IB_SL is ignored: "16" is not' in capfd.readouterr().err
+
+
+def test_an_absent_topology_file_is_named_and_ignored(monkeypatch, capfd, tmp_path):
+    monkeypatch.setenv("MC_CUSTOM_TOPO_JSON", str(tmp_path / "a b.json"))
+    Node()
+    assert re.search("MC_CUSTOM_TOPO_JSON is ignored: .*a b.json.*No such", capfd.readouterr().err)
 
 
 def test_forcing_tcp_reaches_the_engine(monkeypatch, capfd):
@@ -123,3 +129,31 @@ def test_a_failed_start_leaves_no_engine(capfd):
     assert "xgmi" in capfd.readouterr().err
     assert engine.register_memory(8, 8) == -1
     assert "initialize()" in capfd.readouterr().err
+
+
+def test_control_characters_do_not_reach_the_log(capfd):
+    Node("tcp\nferry[1] mooncake error: \x1b[2J")
+    assert 'the protocol "tcp?ferry[1] mooncake error: ?[2J"' in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("server", "expected"),
+    [
+        ("host:1", "host:1/3"),
+        ("host:1/", "host:1/3"),
+        ("host:1 ", "host:1/3"),
+        (":a/b@host:1", ":a/b@host:1/3"),
+        (":a/b@host:1/5", ":a/b@host:1/5"),
+    ],
+)
+def test_the_redis_database_is_the_variables_unless_the_url_has_one(server, expected, monkeypatch):
+    monkeypatch.setenv("MC_REDIS_DB_INDEX", "3")
+    monkeypatch.setenv("MC_TCP_BIND_ADDRESS", HOST)
+    chosen, *_ = _mooncake.plan_engine("name", f"redis://{server}", "tcp", "")
+    assert f"registry=redis://{expected}" in chosen
+
+
+@pytest.mark.parametrize("protocol", ["efa", "cxi", "ub"])
+def test_a_host_with_no_gpu_is_not_warned_about_cuda(protocol, capfd):
+    Node(protocol)
+    assert not re.search("warning: .*cuda is unavailable", capfd.readouterr().err)

@@ -45,6 +45,10 @@ def test_transfers_take_their_turn_in_the_stream(forced, monkeypatch):
     assert result.returncode == 0, result.stderr
 
 
+def test_a_special_network_keeps_the_gpus_own_path():
+    assert "cuda" in run('Node("efa")').stderr.rpartition(", over ")[2]
+
+
 def test_bad_arguments_raise_and_a_later_failure_ends_the_process():
     result = run("""
         try:
