@@ -94,10 +94,22 @@ static bool an_engine_of_its_own_works(const struct pair *pair, struct ferry_bat
     return works;
 }
 
+static bool the_provider_is_refused(const struct pair *pair, struct ferry_batch *batch)
+{
+    struct ferry_engine *engine = NULL;
+    return ferry_engine_open(NULL, &engine) == FERRY_E_NO_TRANSPORT &&
+           strstr(ferry_last_error(), "forked") != NULL;
+}
+
 static void a_child_opens_an_engine_of_its_own(void **state)
 {
     if (!THREADS_WORK_AFTER_FORK)
         skip_because("ThreadSanitizer cannot start threads after a fork");
+    const char *provider = getenv("FI_PROVIDER");
+    if (provider != NULL && strcmp(provider, "verbs") == 0) {
+        fork_during_transfers(the_provider_is_refused);
+        skip_because("libfabric's verbs provider cannot be inherited, and says so");
+    }
     fork_during_transfers(an_engine_of_its_own_works);
 }
 

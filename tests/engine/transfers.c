@@ -224,7 +224,7 @@ static void many_neighbouring_pages_merge(void **state)
 static void half_a_million_entries_queue_without_the_peer_or_a_cost_each(void **state)
 {
     size_t count = scaled_down(500000);
-    struct pair pair = PAIR(.length = count * 16);
+    struct pair pair = PAIR(.length = count * 16, .offered = true);
     struct ferry_entry *entries = small_pages(&pair, FERRY_WRITE, count, 8, 16);
     expect_working(pair.peer, pair.process);
     uint64_t resident = usage_resident_bytes(getpid());

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "transport/fabric/fabric.h"
 
@@ -148,6 +149,15 @@ static int open_offers(const struct provider *provider, const struct transport_h
                      host->settings->devices);
 }
 
+/* librdmacm opens each device once, and the kernel takes its commands from that process alone. */
+static bool is_inherited(const char *provider)
+{
+    static _Atomic pid_t opener;
+    pid_t first = 0;
+    return strncmp(provider, "verbs", strlen("verbs")) == 0 &&
+           !atomic_compare_exchange_strong(&opener, &first, getpid()) && first != getpid();
+}
+
 static int discover(const struct provider *provider, const struct transport_host *host,
                     struct device **devices, size_t capacity)
 {
@@ -174,6 +184,10 @@ static int discover(const struct provider *provider, const struct transport_host
         status = host_fail(host, FERRY_E_NO_TRANSPORT,
                            "the provider is shm, where a frozen peer can hold a lock for ever; "
                            "use the transport local");
+    else if (is_inherited(name))
+        status = host_fail(host, FERRY_E_NO_TRANSPORT,
+                           "the verbs provider does not work in a child that was forked after its "
+                           "parent used it; use the transport rdma, or start a new program");
     else
         status = open_offers(provider, host, offers, devices, capacity);
     libfabric.freeinfo(offers);
