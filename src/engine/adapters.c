@@ -97,7 +97,8 @@ static int by_rank(const void *one, const void *other)
 static void omit(struct ferry_engine *engine, const char *transport, const char *device, int status)
 {
     /* A host that simply lacks a kind of hardware is no cause for a warning. */
-    bool demanded = *engine->settings.devices != '\0' || *engine->settings.transports != '\0';
+    bool demanded = *engine->settings.transports != '\0' ||
+                    (*engine->settings.devices != '\0' && *device != '\0');
     log_line(demanded ? LOG_WARN : LOG_INFO, "%s %s is unavailable: %s",
              *device != '\0' ? transport : "the transport", *device != '\0' ? device : transport,
              ferry_last_error());
@@ -210,6 +211,14 @@ static int explain_having_none(struct ferry_engine *engine)
     return FERRY_E_NO_TRANSPORT;
 }
 
+static bool has_named_device(const struct ferry_engine *engine)
+{
+    for (size_t i = 0; i < engine->adapter_count; i++)
+        if (*engine->adapters[i].device->name != '\0')
+            return true;
+    return false;
+}
+
 static int open_allowed(struct ferry_engine *engine, struct catalogue *catalogue)
 {
     qsort(catalogue->list, catalogue->count, sizeof(catalogue->list[0]), by_rank);
@@ -225,7 +234,12 @@ static int open_allowed(struct ferry_engine *engine, struct catalogue *catalogue
             return status;
         omit(engine, one->name, "", status);
     }
-    return engine->adapter_count == 0 ? explain_having_none(engine) : FERRY_OK;
+    if (engine->adapter_count == 0)
+        return explain_having_none(engine);
+    if (*engine->settings.devices != '\0' && !has_named_device(engine))
+        log_line(LOG_WARN, "FERRY_DEVICES (\"%s\") names no NIC that can be used; see ferry doctor",
+                 engine->settings.devices);
+    return FERRY_OK;
 }
 
 int adapters_open(struct ferry_engine *engine)

@@ -156,3 +156,12 @@ def test_without_a_peer_bench_runs_named_shapes_against_its_own(ferry):
     shapes = [(row["shape"], row["size"], row["batch"], row["path"]) for row in rows]
     assert shapes == [("tokens", 2048, 16384, "tcp"), ("ping", 4096, 1, "tcp")]
     assert all(row["checked_bytes"] >= row["size"] * row["batch"] for row in rows)
+
+
+def test_a_list_of_devices_that_are_not_there_is_one_warning(ferry):
+    result = ferry.run("bench", "--devices=absent_0", "--size=1KiB", "--batch=1", "--time=1ms")
+    assert result.returncode == 0, result.stderr
+    warnings = {line.split("warning: ")[1] for line in result.stderr.splitlines()}
+    assert warnings == {
+        'FERRY_DEVICES ("absent_0") names no NIC that can be used; see ferry doctor'
+    }
