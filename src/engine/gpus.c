@@ -28,16 +28,50 @@ static bool range_holds(const struct gpu_range *range, uint64_t address)
     return address - range->start < range->end - range->start;
 }
 
+/* The GPU ranges that the driver has named during one call, in order. Pages alternate between the
+ * allocations of K and V, and of the layers. */
+struct atlas {
+    const struct gpu_driver *driver;
+    size_t count;
+    struct gpu_range known[256];
+};
+
+static void atlas_begin(struct atlas *atlas, const struct gpu_driver *driver)
+{
+    atlas->driver = driver;
+    atlas->count = 0;
+}
+
+static struct gpu_range atlas_find(struct atlas *atlas, uint64_t address)
+{
+    size_t low = 0;
+    for (size_t high = atlas->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (range_holds(&atlas->known[middle], address))
+            return atlas->known[middle];
+        if (atlas->known[middle].start < address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    struct gpu_range range;
+    atlas->driver->locate(address, &range);
+    if (range.gpu != NULL && atlas->count < COUNT_OF(atlas->known)) {
+        struct gpu_range *slot = &atlas->known[low];
+        memmove(slot + 1, slot, (atlas->count++ - low) * sizeof(*slot));
+        *slot = range;
+    }
+    return range;
+}
+
 /* Widens or replaces @p range. A GPU's range is followed to the end, since a kernel that strayed
  * past it would take the program's context down. */
-static int locate(const struct gpu_driver *driver, uint64_t address, uint64_t length,
-                  struct gpu_range *range)
+static int locate(struct atlas *atlas, uint64_t address, uint64_t length, struct gpu_range *range)
 {
     if (!range_holds(range, address))
-        driver->locate(address, range);
+        *range = atlas_find(atlas, address);
     while (range->gpu != NULL && range->end - address < length) {
-        struct gpu_range next;
-        driver->locate(range->end, &next);
+        struct gpu_range next = atlas_find(atlas, range->end);
         if (next.gpu != range->gpu)
             return fail(FERRY_E_FAULT,
                         "the %" PRIu64 " bytes at %#" PRIx64 " start on %s, whose memory ends at "
@@ -51,8 +85,9 @@ static int locate(const struct gpu_driver *driver, uint64_t address, uint64_t le
 int gpus_locate_region(struct ferry_engine *engine, struct region *region)
 {
     struct gpu_range range = {0};
-    int status = has_gpus(engine) ? locate(engine->gpu_driver, region->base, region->length, &range)
-                                  : FERRY_OK;
+    struct atlas atlas;
+    atlas_begin(&atlas, engine->gpu_driver);
+    int status = has_gpus(engine) ? locate(&atlas, region->base, region->length, &range) : FERRY_OK;
     if (status != FERRY_OK || range.gpu == NULL)
         return status;
     region->gpu = range.gpu;
@@ -97,6 +132,8 @@ static int note_site(struct ferry_batch *batch, size_t index, const struct gpu *
 static int locate_entries(struct ferry_batch *batch, const struct gpu_driver *driver)
 {
     struct gpu_range range = {0};
+    struct atlas atlas;
+    atlas_begin(&atlas, driver);
     int status = FERRY_OK;
     for (size_t i = 0; i < batch->count && status == FERRY_OK; i++) {
         const struct ferry_entry *entry = &batch->entries[i];
@@ -104,7 +141,7 @@ static int locate_entries(struct ferry_batch *batch, const struct gpu_driver *dr
             continue;
         if (!range_holds(&range, (uintptr_t)entry->local))
             recall_region(batch->peer->channel, (uintptr_t)entry->local, &range);
-        int located = locate(driver, (uintptr_t)entry->local, entry->length, &range);
+        int located = locate(&atlas, (uintptr_t)entry->local, entry->length, &range);
         if (located != FERRY_OK)
             batch_fail_entry(batch, i, located);
         else if (range.gpu != NULL)
@@ -127,6 +164,25 @@ static void open_gate(void *argument)
     batch_release(batch);
 }
 
+/* A bit for the ordinal of each GPU that has some of the local memory. */
+static uint64_t gpus_of(const struct ferry_batch *batch)
+{
+    uint64_t gpus = 0;
+    for (size_t i = 0; batch->sites != NULL && i < MAX_GPUS; i++)
+        gpus |= (uint64_t)(batch->sites->gpus[i + 1] != NULL) << i;
+    return gpus;
+}
+
+static void warn_of_lazy_loading(const struct gpu_driver *driver)
+{
+    static atomic_bool warned;
+    if (!warned && driver->loads_lazily() && !atomic_exchange(&warned, true))
+        log_line(LOG_WARN,
+                 "CUDA loads kernels lazily, so a kernel's first launch while a batch blocks a "
+                 "stream can deadlock, past the batch's deadline; set CUDA_MODULE_LOADING=EAGER, "
+                 "or warm up by running every kernel once beforehand");
+}
+
 static int tie_to_stream(struct ferry_batch *batch, const struct gpu_driver *driver,
                          const struct ferry_batch_options *options)
 {
@@ -134,11 +190,13 @@ static int tie_to_stream(struct ferry_batch *batch, const struct gpu_driver *dri
     if (options->flags & FERRY_AFTER_STREAM) {
         batch->gated = true;
         batch->references++;
-        if ((status = driver->after(options->stream, open_gate, batch)) != FERRY_OK)
+        if ((status = driver->after(options->stream, gpus_of(batch), open_gate, batch)) != FERRY_OK)
             batch->references--;
     }
-    if (status == FERRY_OK && (options->flags & FERRY_BLOCK_STREAM))
-        status = driver->hold(options->stream, &batch->hold);
+    if (status == FERRY_OK && (options->flags & FERRY_BLOCK_STREAM)) {
+        warn_of_lazy_loading(driver);
+        status = driver->hold(options->stream, gpus_of(batch), batch->deadline, &batch->hold);
+    }
     return status;
 }
 

@@ -38,6 +38,18 @@ static bool end_holds(const struct end *end, uint64_t address)
     return address >= end->extent.start && address < end->extent.end;
 }
 
+/* A GPU's device stages nothing, so an entry that runs on needs it to hold all that follows. */
+static void follow_local_end(const struct ferry_channel *channel, struct end *end, uint64_t last)
+{
+    uint64_t gpu_adapters = channel->engine->gpu_adapters;
+    for (uint64_t at = end->extent.end; at <= last && (end->holders.all & gpu_adapters);) {
+        struct end next = find_end(&channel->regions, at, ~gpu_adapters);
+        end->holders.all &= next.holders.all | ~gpu_adapters;
+        end->extent = (struct extent){0}; /* The next entry may be shorter. */
+        at = next.extent.end;
+    }
+}
+
 static bool has_same_holders(const struct end *one, const struct end *other)
 {
     return one->holders.all == other->holders.all && one->holders.near == other->holders.near;
@@ -83,9 +95,11 @@ static int mark_entries(struct ferry_batch *batch, struct division *division)
         if (entry->length == 0 || batch->results[i] != FERRY_OK)
             continue;
         uint8_t site = batch->sites == NULL ? 0 : batch->sites->of_entry[batch_origin(batch, i)];
-        if (!end_holds(&ends.local, local) || !end_holds(&ends.remote, entry->remote) ||
-            site != ends.local.site) {
+        uint64_t last = local + entry->length - 1;
+        if (!end_holds(&ends.local, local) || !end_holds(&ends.local, last) ||
+            !end_holds(&ends.remote, entry->remote) || site != ends.local.site) {
             ends.local = find_end(&channel->regions, local, ~channel->engine->gpu_adapters);
+            follow_local_end(channel, &ends.local, last);
             ends.local.site = site;
             ends.remote = find_end(&batch->session->regions, entry->remote, 0);
             if ((part = part_for(division, &ends)) < 0)

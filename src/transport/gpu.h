@@ -76,15 +76,19 @@ struct gpu_driver {
     /* Makes what a NIC has finished writing to the GPU visible to kernels launched next. */
     int (*flush)(const struct gpu *gpu);
 
-    /* A stream is the caller's, and on the caller's thread: NULL is its default stream. `after`
-     * calls @p done once the work queued so far has finished, on a thread that must not use the
-     * driver; never, if that work fails. */
-    int (*after)(void *stream, void (*done)(void *argument), void *argument);
+    /* A stream is the caller's, and on the caller's thread. A default stream, such as NULL, stands
+     * for that of the current context and of each prepared GPU whose ordinal is a bit of @p gpus.
+     * `after` calls @p done once the work queued so far has finished, on a thread that must not
+     * use the driver; never, if that work fails. */
+    int (*after)(void *stream, uint64_t gpus, void (*done)(void *argument), void *argument);
 
     /* Work that is queued from now on waits until `release`, which frees the hold, makes no call
-     * to the driver, and cannot fail. */
-    int (*hold)(void *stream, struct gpu_hold **out);
+     * to the driver, and cannot fail. `hold` waits, up to @p deadline, for any unmapping. */
+    int (*hold)(void *stream, uint64_t gpus, uint64_t deadline, struct gpu_hold **out);
     void (*release)(struct gpu_hold *hold);
+
+    /* Whether a kernel is loaded at its first launch, which then waits for a held stream. */
+    bool (*loads_lazily)(void);
 };
 
 /* What the module defines. */

@@ -55,6 +55,41 @@ static void nor_do_they_for_host_pages_in_a_process_with_a_gpu(void **state)
     expect_few_calls_for_many_pages(PAIR_ON(ON_HOST, 1, .offered = true));
 }
 
+static void nor_do_they_for_pages_that_alternate_between_allocations(void **state)
+{
+    enum { POOLS = 5, PAGES = 1000, PAGE = 128 };
+    struct pair pair = PAIR_ON(0, ON_HOST);
+    uint8_t *pools[POOLS];
+    for (size_t i = 0; i < POOLS; i++)
+        pools[i] = memory_on((int)i % 2, MIB, MINE);
+    struct ferry_entry *entries = memory_zeroed(PAGES * sizeof(*entries), 0);
+    for (size_t i = 0; i < PAGES; i++)
+        entries[i] = (struct ferry_entry){pools[i * 3 % POOLS] + i * PAGE, pair.remote + i * PAGE,
+                                          PAGE, FERRY_WRITE, 0};
+    uint64_t before = fake_cuda_calls("cuPointer");
+    expect_ok(ferry_transfer(pair.peer, entries, PAGES, NULL));
+    assert_in_range(fake_cuda_calls("cuPointer") - before, POOLS, PAGES / 16);
+    expect_remote_pattern(pair.process, pair.remote, PAGES * PAGE, MINE);
+}
+
+static void an_entry_may_run_past_its_local_region(void **state)
+{
+    struct pair pair = PAIR_ON(0, 1);
+    uint64_t half = pair.length / 2;
+    expect_ok(ferry_register(pair.channel, pair.local, half, NULL));
+    expect_both_ways(&pair);
+    struct ferry_entry entries[] = {pair_entry(&pair, FERRY_READ, 0, KIB),
+                                    pair_entry(&pair, FERRY_READ, KIB, pair.length - KIB)};
+    pair_refill(&pair);
+    expect_ok(ferry_transfer(pair.peer, entries, 2, NULL));
+    expect_pattern(pair.local, pair.length, THEIRS);
+
+    expect_ok(ferry_register(pair.channel, pair.local + half, pair.length - half, NULL));
+    uint64_t staged = counter(pair.engine, "staged_bytes");
+    expect_both_ways(&pair);
+    assert_int_equal(counter(pair.engine, "staged_bytes") == staged, uses_ipc());
+}
+
 static void expect_ranges_across_handles(struct pair pair)
 {
     const struct {
@@ -293,7 +328,8 @@ static void staging_is_counted_at_the_end_that_does_it(void **state)
 SUITE(TEST(driver_calls_do_not_grow_with_the_pages),
       TEST(nor_do_they_for_memory_that_is_not_registered),
       TEST(nor_do_they_for_host_pages_in_a_process_with_a_gpu),
-      TEST(a_virtual_range_may_span_several_handles),
+      TEST(nor_do_they_for_pages_that_alternate_between_allocations),
+      TEST(an_entry_may_run_past_its_local_region), TEST(a_virtual_range_may_span_several_handles),
       TEST(virtual_memory_that_cannot_be_shared_still_moves),
       TEST(a_hole_in_a_virtual_range_is_refused),
       TEST(a_region_that_runs_past_its_allocation_is_refused),

@@ -1,4 +1,7 @@
 /* A batch that starts after a stream's work, and a stream that waits for a batch. */
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "rig.h"
 
 #define AFTER(on, ...) BATCH_OPTIONS(.flags = FERRY_AFTER_STREAM, .stream = (on), __VA_ARGS__)
@@ -41,6 +44,66 @@ static void the_default_streams_are_the_callers(void **state)
         gpu_enter(1);
         expect_write_after_fill(&pair, 1, streams[i]);
         gpu_leave();
+    }
+}
+
+static void a_default_stream_is_that_of_the_memorys_gpu_too(void **state)
+{
+    const CUstream streams[] = {NULL, CU_STREAM_LEGACY, CU_STREAM_PER_THREAD};
+    for (size_t i = 0; i < COUNT(streams); i++) {
+        struct pair pair = PAIR_ON(1, ON_HOST, .offered = true);
+        gpu_enter(0);
+        expect_write_after_fill(&pair, 1, streams[i]);
+        gpu_leave();
+    }
+}
+
+static void a_default_stream_needs_no_current_context(void **state)
+{
+    struct pair pair = PAIR_ON(1, ON_HOST, .offered = true);
+    expect_write_after_fill(&pair, 1, CU_STREAM_LEGACY);
+}
+
+static void a_batch_takes_turns_with_the_default_stream_of_each_of_its_gpus(void **state)
+{
+    struct pair pair = PAIR_ON(0, ON_HOST);
+    struct ferry_entry entries[] = {
+        pair_entry(&pair, FERRY_WRITE, 0, KIB),
+        {memory_on(1, KIB, MINE), pair.remote + KIB, KIB, FERRY_WRITE, 0}};
+    expect_ok(ferry_transfer(pair.peer, entries, 2, NULL));
+    for (int busy = 0; busy <= 1; busy++) {
+        struct gate *gate = gate_close(busy, NULL);
+        struct ferry_batch *batch = submit(
+            pair.peer, entries, 2, BATCH_OPTIONS(.flags = FERRY_AFTER_STREAM | FERRY_BLOCK_STREAM));
+        expect_status(ferry_batch_wait(batch, short_deadline()), FERRY_PENDING);
+        gpu_enter(!busy);
+        expect_result(cuStreamQuery(NULL), CUDA_ERROR_NOT_READY);
+        gpu_leave();
+        gate_open(gate);
+        expect_ok(finish(batch));
+        stream_finish(!busy, NULL);
+    }
+}
+
+/* It comes before any other that blocks a stream, since the warning is given once. */
+static void lazy_loading_is_warned_of_once(void **state)
+{
+    struct pair pair = PAIR_ON(0, ON_HOST);
+    struct ferry_entry entry = pair_whole(&pair, FERRY_READ);
+    CUstream stream = stream_open(0);
+    const char *const modes[] = {"EAGER", "LAZY", "LAZY"};
+    for (size_t i = 0; i < COUNT(modes); i++) {
+        char said[1024] = "";
+        int log = memfd_create("log", MFD_CLOEXEC), usual = dup(STDERR_FILENO);
+        variable_set("CUDA_MODULE_LOADING", modes[i]);
+        dup2(log, STDERR_FILENO);
+        int status = ferry_transfer(pair.peer, &entry, 1, BLOCKING(stream));
+        dup2(usual, STDERR_FILENO);
+        assert_true(pread(log, said, sizeof(said) - 1, 0) >= 0);
+        close(usual);
+        close(log);
+        expect_ok(status);
+        assert_int_equal(strstr(said, "CUDA_MODULE_LOADING=EAGER") != NULL, i == 1);
     }
 }
 
@@ -219,7 +282,11 @@ static void a_stream_that_the_driver_refuses_fails_the_submit(void **state)
 }
 
 SUITE(TEST(a_write_waits_for_a_slow_fill_on_the_second_gpu_alone),
-      TEST(the_default_streams_are_the_callers), TEST(other_batches_wait_for_no_stream),
+      TEST(lazy_loading_is_warned_of_once), TEST(the_default_streams_are_the_callers),
+      TEST(a_default_stream_is_that_of_the_memorys_gpu_too),
+      TEST(a_default_stream_needs_no_current_context),
+      TEST(a_batch_takes_turns_with_the_default_stream_of_each_of_its_gpus),
+      TEST(other_batches_wait_for_no_stream),
       TEST(a_batch_that_waits_for_a_stream_still_ends_on_time),
       TEST(the_stream_may_finish_after_the_batch_and_its_engine_are_gone),
       TEST(later_work_on_a_blocked_stream_sees_the_bytes),

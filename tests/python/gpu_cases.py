@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -85,6 +86,13 @@ def test_a_caller_may_decline_to_wait(kind, gpu, stream, peer, store, remote):
     tensor = kind(gpu, DATA, stream)
     stream.fill_slowly(tensor, 7)
     peer.write(tensor, remote, stream=-1)
+    assert store[:SIZE] == DATA
+
+
+def test_a_thread_needs_no_context_to_send_a_tensor(gpu, peer, store, remote):
+    tensor = DLPackTensor(gpu, DATA)
+    with ThreadPoolExecutor(1) as threads:
+        threads.submit(peer.write, tensor, remote).result()
     assert store[:SIZE] == DATA
 
 

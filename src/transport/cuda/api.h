@@ -69,6 +69,7 @@ struct cuda_properties {
     X(CU_MEMHOSTREGISTER_DEVICEMAP, 2)                                                             \
     X(CU_MEMORYTYPE_HOST, 1)                                                                       \
     X(CU_MEMORYTYPE_DEVICE, 2)                                                                     \
+    X(CU_MODULE_LAZY_LOADING, 2)                                                                   \
     X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                                                         \
     X(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                                                      \
     X(CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                                                          \
@@ -127,6 +128,7 @@ struct cuda_properties {
     X(EventRecord, "", cuda_event event, cuda_stream stream)                                       \
     X(EventQuery, "", cuda_event event)                                                            \
     X(EventSynchronize, "", cuda_event event)                                                      \
+    X(ModuleGetLoadingMode, "", unsigned *mode)                                                    \
     X(ModuleLoadData, "", cuda_module *module, const void *image)                                  \
     X(ModuleGetFunction, "", cuda_function *function, cuda_module module, const char *name)        \
     X(LaunchKernel, "", cuda_function function, unsigned grid_x, unsigned grid_y, unsigned grid_z, \

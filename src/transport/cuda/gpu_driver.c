@@ -68,6 +68,12 @@ static int flush(const struct gpu *gpu)
     return gpu_check(self, result, "flush a NIC's writes");
 }
 
+static bool loads_lazily(void)
+{
+    unsigned mode = 0;
+    return cuda.ModuleGetLoadingMode(&mode) == CUDA_SUCCESS && mode == CU_MODULE_LAZY_LOADING;
+}
+
 const struct gpu_driver ferry_gpu_driver = {
     .abi = TRANSPORT_ABI,
     .load = gpus_load,
@@ -83,4 +89,5 @@ const struct gpu_driver ferry_gpu_driver = {
     .after = stream_after,
     .hold = stream_hold,
     .release = stream_release,
+    .loads_lazily = loads_lazily,
 };

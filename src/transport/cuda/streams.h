@@ -4,8 +4,8 @@
 
 #include "transport/cuda/gpus.h"
 
-int stream_after(void *stream, void (*done)(void *argument), void *argument);
-int stream_hold(void *stream, struct gpu_hold **out);
+int stream_after(void *stream, uint64_t gpus, void (*done)(void *argument), void *argument);
+int stream_hold(void *stream, uint64_t gpus, uint64_t deadline, struct gpu_hold **out);
 void stream_release(struct gpu_hold *hold);
 
 bool streams_are_held(void);

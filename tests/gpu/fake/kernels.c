@@ -39,6 +39,16 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
     return CUDA_SUCCESS;
 }
 
+/* Only reported: no launch here waits for a module to load. */
+CUresult cuModuleGetLoadingMode(CUmoduleLoadingMode *mode)
+{
+    ENTER(NEEDS_INIT);
+    const char *chosen = getenv("CUDA_MODULE_LOADING");
+    bool eager = chosen != NULL && strcmp(chosen, "EAGER") == 0;
+    *mode = eager ? CU_MODULE_EAGER_LOADING : CU_MODULE_LAZY_LOADING;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
 {
     ENTER(NEEDS_CONTEXT);
