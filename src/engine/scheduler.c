@@ -173,6 +173,11 @@ static int cut_staged(struct outbound_rail *rail, struct slicer slicer, struct s
     int status = staging_take(staging, false, rail->bounces, &flight->bounce);
     if (status != FERRY_OK)
         return status;
+    if (!staging_charge(staging, flight->bounce, flight->work.gpu)) {
+        staging_give(staging, flight->bounce);
+        flight->bounce = NULL;
+        return FERRY_PENDING;
+    }
     struct device through_pool = *slicer.device;
     through_pool.needs_registration = false;
     through_pool.work_bytes = staging_work_bytes(rail->lane->adapter);
@@ -216,6 +221,8 @@ static int cut(struct outbound_rail *rail, struct span *span, struct flight *fli
         slicer_cut(&slicer, &piece, &flight->work);
     if (needs_cpu || (flight->work.count == 0 && device->needs_registration && !device->needs_gpu))
         status = cut_staged(rail, slicer, &piece, flight);
+    if (status == FERRY_OK)
+        imports_note(rail, &flight->work);
     pthread_rwlock_unlock(&channel->regions_lock);
     if (status != FERRY_OK)
         return status;

@@ -52,6 +52,12 @@ struct lane {
     uint64_t retry_at, backoff;
 };
 
+/* Covers the regions that a rail has carried. When it is full it also covers what lies between. */
+struct carried {
+    struct extent extents[32];
+    size_t count;
+};
+
 struct outbound_rail {
     struct task task; /* On a worker. */
     struct session *session;
@@ -70,6 +76,7 @@ struct outbound_rail {
     bool starved;      /* It has work that waits for room in the staging pool. */
     unsigned ops;      /* The ferry_ops that it has carried, or-ed. */
     struct region *dropped; /* The oldest dropped region that waits for it to close. */
+    struct carried read_sources, write_sources; /* If its transport imports them. */
 
     /* The holder's. */
     enum { RAIL_ASKING, RAIL_DIALLING, RAIL_CONNECTED, RAIL_READY } phase;
@@ -243,6 +250,9 @@ int batch_cut_into_pieces(struct ferry_batch *batch);
 void batch_join_pieces(struct ferry_batch *batch);
 
 /* ---- imports.c ---- */
+
+/* With the regions' lock too. Remembers the regions that a new work copies from. */
+void imports_note(struct outbound_rail *rail, const struct work *work);
 
 /* Closes the rails that may have mapped a region of the peer's, and has its drop wait for them. */
 void imports_drop(struct session *session, struct region *region);

@@ -9,13 +9,14 @@
 
 #include "engine/engine.h"
 
-enum { BOUNCES = 96, KEPT_FOR_TARGETS = 32, POOL_BYTES = BOUNCES * BOUNCE_BYTES };
+enum { BOUNCES = 96, KEPT_FOR_TARGETS = 32, GPU_SHARE = 48, POOL_BYTES = BOUNCES * BOUNCE_BYTES };
 
 struct bounce {
     struct list link;
     char *memory;
     void *handles[MAX_DEVICES]; /* It is registered with a device when that first needs it. */
     const struct gpu *gpu;      /* Of the origins. */
+    const struct gpu *charged_to;
     struct gpu_copy *copy;
     struct iovec origins[WORK_SLICES];
 };
@@ -145,11 +146,26 @@ int staging_take(struct staging *staging, bool for_target, size_t held, struct b
     return status;
 }
 
+bool staging_charge(struct staging *staging, struct bounce *bounce, const struct gpu *gpu)
+{
+    if (gpu == NULL)
+        return true;
+    pthread_mutex_lock(&staging->lock);
+    bool fits = staging->charged[gpu->ordinal] < GPU_SHARE;
+    staging->charged[gpu->ordinal] += fits;
+    pthread_mutex_unlock(&staging->lock);
+    bounce->charged_to = fits ? gpu : NULL;
+    return fits;
+}
+
 void staging_give(struct staging *staging, struct bounce *bounce)
 {
     if (bounce == NULL)
         return;
     pthread_mutex_lock(&staging->lock);
+    if (bounce->charged_to != NULL)
+        staging->charged[bounce->charged_to->ordinal]--;
+    bounce->charged_to = NULL;
     /* At the front, to be taken next while it is still in the cache. */
     list_append(staging->spare.next, &bounce->link);
     staging->taken--;

@@ -17,6 +17,7 @@ struct staging {
     char *memory; /* Mapped when it is first needed. */
     struct list spare;
     size_t count, taken;
+    size_t charged[MAX_GPUS]; /* By ordinal. */
 
     pthread_mutex_t pinning; /* Taken before the other. */
     _Atomic bool pinned;
@@ -36,6 +37,10 @@ uint32_t staging_work_bytes(const struct adapter *adapter);
 /* For a rail that has @p held already. FERRY_PENDING if that is its share. A part of the pool is
  * kept for targets, or two engines that send to each other could wait for each other's. */
 int staging_take(struct staging *staging, bool for_target, size_t held, struct bounce **out);
+
+/* Counts a bounce as that GPU's until it is given back, so that one which is stuck leaves some for
+ * other memory. False if the GPU has its share already. NULL is allowed. */
+bool staging_charge(struct staging *staging, struct bounce *bounce, const struct gpu *gpu);
 
 /* Once no device touches it and no copy is under way. NULL is allowed. */
 void staging_give(struct staging *staging, struct bounce *bounce);

@@ -208,7 +208,33 @@ static void a_stuck_gpu_delays_no_other_peer_while_a_write_to_it_is_fenced(void 
     expect_working(peer_open(pair.channel, other->address), other);
 }
 
-SUITE(TEST(a_stuck_gpu_delays_no_other_peer_while_a_write_to_it_is_fenced),
+static void a_stuck_gpu_leaves_some_of_the_staging_pool(void **state)
+{
+    enum { PEERS = 8, GPU_SHARE = 48 };
+    struct pair pair = PAIR_ON(0, ON_HOST, .length = 8 * MIB);
+    struct ferry_entry entries[PEERS], healthy = pair_whole(&pair, FERRY_WRITE);
+    struct ferry_peer *peers[PEERS];
+    healthy.local = memory_on(1, pair.length, MINE);
+    expect_ok(transfer(pair.peer, healthy));
+    for (size_t i = 0; i < PEERS; i++) {
+        struct process *process = PROCESS();
+        peers[i] = peer_open(pair.channel, process->address);
+        entries[i] = pair_whole(&pair, FERRY_WRITE);
+        entries[i].remote = remote_region(process, pair.length, THEIRS);
+        expect_ok(transfer(peers[i], entries[i]));
+    }
+    BEHAVE(.stalled = true);
+    for (size_t i = 0; i < PEERS; i++)
+        submit_endless(peers[i], entries[i], NULL);
+    wait_until(fake_cuda_counts().queued_copies >= GPU_SHARE);
+    linger();
+    assert_int_equal(fake_cuda_counts().queued_copies, GPU_SHARE);
+    submit(pair.peer, &healthy, 1, NULL);
+    wait_until(fake_cuda_counts().queued_copies > GPU_SHARE);
+}
+
+SUITE(TEST(a_stuck_gpu_leaves_some_of_the_staging_pool),
+      TEST(a_stuck_gpu_delays_no_other_peer_while_a_write_to_it_is_fenced),
       TEST(no_copy_lands_after_a_timeout), TEST(no_copy_lands_after_a_cancel),
       TEST(no_copy_lands_after_the_source_has_died),
       TEST(no_copy_of_its_own_batch_lands_after_unregister),

@@ -86,6 +86,59 @@ static void a_frozen_importer_cannot_hold_up_unregister_and_lets_go_when_it_thaw
     expect_working(pair.peer, pair.process);
 }
 
+static void unregistering_other_memory_leaves_mappings_alone(void **state)
+{
+    struct pair pair = mapped_pair(false);
+    uint64_t theirs = remote_region(pair.process, pair.length, THEIRS);
+    void *mine = memory_on(0, MIB, MINE);
+    expect_ok(ferry_register(pair.channel, mine, MIB, NULL));
+    expect_both_ways(&pair);
+    uint64_t closes = fake_cuda_calls("cuIpcClose");
+    remote_unregister(pair.process, theirs);
+    expect_ok(ferry_unregister(pair.channel, mine));
+    assert_int_equal(fake_cuda_calls("cuIpcClose"), closes);
+    assert_int_equal(remote_calls(pair.process, "cuIpcClose"), 0);
+}
+
+static void any_of_many_regions_is_unmapped_when_it_is_unregistered(void **state)
+{
+    enum { REGIONS = 48, STRIDE = 8 * KIB };
+    struct pair pair = PAIR_ON(0, 1);
+    for (uint64_t at = 0; at < REGIONS * STRIDE; at += STRIDE)
+        expect_ok(ferry_register(pair.channel, pair.local + at, KIB, NULL));
+    const uint64_t victims[] = {REGIONS - 1, 0, REGIONS - 3};
+    for (size_t i = 0; i < COUNT(victims); i++) {
+        uint8_t *victim = pair.local + victims[i] * STRIDE;
+        for (uint64_t at = 0; at < REGIONS * STRIDE; at += STRIDE)
+            expect_ok(transfer(pair.peer, pair_entry(&pair, FERRY_WRITE, at, KIB)));
+        assert_true(remote_counts(pair.process).imports > 0);
+        expect_ok(ferry_unregister(pair.channel, victim));
+        assert_int_equal(remote_counts(pair.process).imports, 0);
+        expect_ok(ferry_register(pair.channel, victim, KIB, NULL));
+    }
+}
+
+/* Unmapping waits for the GPU, and no stream may be blocked meanwhile. */
+static void blocking_a_stream_waits_for_an_unmapping_only_until_the_deadline(void **state)
+{
+    struct pair pair = mapped_pair(false);
+    struct ferry_entry entry = pair_whole(&pair, FERRY_READ);
+    entry.remote = remote_region(pair.process, pair.length, THEIRS);
+    CUstream stream = stream_open(0);
+    uint64_t closes = fake_cuda_calls("cuIpcClose");
+    struct gate *gate = gate_close(0, stream_open(0));
+    remote_unregister(pair.process, pair.remote);
+    wait_until(fake_cuda_calls("cuIpcClose") > closes);
+    expect_status(ferry_transfer(pair.peer, &entry, 1,
+                                 BATCH_OPTIONS(.flags = FERRY_BLOCK_STREAM, .stream = stream,
+                                               .timeout_ns = short_deadline())),
+                  FERRY_E_TIMEOUT);
+    expect_message("unmap");
+    gate_open(gate);
+    expect_ok(ferry_transfer(pair.peer, &entry, 1,
+                             BATCH_OPTIONS(.flags = FERRY_BLOCK_STREAM, .stream = stream)));
+}
+
 static void ordinals_need_not_agree(void **state)
 {
     gpu_allocate(0, KIB);
@@ -158,6 +211,9 @@ SUITE(TEST(memory_is_mapped_once_and_nothing_is_staged),
       TEST(memory_is_unmapped_by_the_time_unregister_returns),
       TEST(memory_is_unmapped_by_the_time_its_engine_has_closed), TEST(a_revoked_reader_lets_go),
       TEST(a_frozen_importer_cannot_hold_up_unregister_and_lets_go_when_it_thaws),
-      TEST(ordinals_need_not_agree), TEST(pinned_memory_from_ferry_alloc_is_copied_by_the_gpus),
+      TEST(unregistering_other_memory_leaves_mappings_alone),
+      TEST(any_of_many_regions_is_unmapped_when_it_is_unregistered), TEST(ordinals_need_not_agree),
+      TEST(pinned_memory_from_ferry_alloc_is_copied_by_the_gpus),
       TEST(gpus_with_no_path_between_them_stage_and_say_so),
-      TEST(a_host_that_forbids_ipc_stages_and_says_so))
+      TEST(a_host_that_forbids_ipc_stages_and_says_so),
+      TEST(blocking_a_stream_waits_for_an_unmapping_only_until_the_deadline))
