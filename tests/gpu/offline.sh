@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Usage: tests/gpu/offline.sh COMPILER FOLDER_OF_THE_DOUBLE
 #
-# Runs scripts/test-gpu on the double, with no other tools than a compiler and three of coreutils.
+# Runs scripts/test-gpu on the double, with no other tools than a compiler and four of coreutils.
 set -euo pipefail
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 mkdir "$scratch/path"
-for tool in bash as ld dirname mkdir realpath; do
+for tool in bash as ld dirname mkdir realpath timeout; do
     ln -s "$(command -v $tool)" "$scratch/path"
 done
 
