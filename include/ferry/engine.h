@@ -398,7 +398,8 @@ enum ferry_batch_flags {
     FERRY_WILL_WAIT = 2,
     /** Move nothing until the work that is now queued on `stream` has finished. */
     FERRY_AFTER_STREAM = 4,
-    /** Work that is queued on `stream` later waits until the batch has ended, however it ends. */
+    /** Work that is queued on `stream` later waits until the batch has ended, however it ends.
+     * Launch each kernel once beforehand: loading one meanwhile can deadlock (docs/gpu.md). */
     FERRY_BLOCK_STREAM = 8,
 };
 
@@ -422,7 +423,8 @@ struct ferry_batch_options {
      * "rdma" or "rdma/mlx5_0". For diagnosis: the batch fails over to nothing else.
      */
     const char *route;
-    /** For the two stream flags: a CUstream or cudaStream_t. NULL is the default stream. */
+    /** For the two stream flags: a CUstream or cudaStream_t. NULL is the default stream, of the
+     * current context and of each GPU that has local memory of the batch. */
     void *stream;
 };
 

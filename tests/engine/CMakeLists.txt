@@ -54,7 +54,10 @@ function(engine_tests label)
         set_tests_properties(engine.${suite}.${label} PROPERTIES
             ENVIRONMENT "${run_ENVIRONMENT};${plain_machine}" LABELS "${labels}" SKIP_RETURN_CODE 77
             FAIL_REGULAR_EXPRESSION "Sanitizer:;runtime error:")
-        if(suite STREQUAL huge)
+        # They keep both cores busy, and crawl beside much else.
+        if(suite MATCHES "^(crowds|endurance)$")
+            set_tests_properties(engine.${suite}.${label} PROPERTIES PROCESSORS 3)
+        elseif(suite STREQUAL huge)
             set_tests_properties(engine.huge.${label} PROPERTIES RESOURCE_LOCK gibibytes)
         endif()
     endforeach()
