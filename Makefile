@@ -27,7 +27,7 @@ compile = $(configure) && cmake --build build/$1 --parallel $(JOBS)
 ctest = ctest --test-dir build/$1 --output-on-failure --no-tests=error --timeout 300 \
 	--parallel $(TEST_JOBS) $2
 pytest = env PYTHONPATH="$(CURDIR)/build/$1/python:$(CURDIR)/compat" \
-	FERRY_PROGRAM="$(CURDIR)/build/$1/bin/ferry" $(VENV)/python -m pytest -q $2
+	FERRY_PROGRAM="$(CURDIR)/build/$1/bin/ferry" $(VENV)/python -m pytest -q -n $(TEST_JOBS) $2
 
 PROGRAM_SUITES := tests/cli
 PYTHON_SUITES := tests/python tests/compat tests/wire

@@ -48,15 +48,28 @@ static struct ferry_batch_options options_of(const struct setup *setup, uint64_t
                                                      .route = setup->route.text);
 }
 
+static int open_area(struct station *self, enum area area, uint64_t kind, uint64_t length,
+                     uint64_t alignment)
+{
+    struct pool *whole = &self->allocations[area];
+    int code = pool_open(whole, kind, length + alignment - 1);
+    if (code == 0) {
+        uint64_t skip = -(uintptr_t)whole->base % alignment;
+        self->pools[area] = (struct pool){whole->base + skip, length, kind, whole->view + skip};
+    }
+    return code;
+}
+
 static int open_station(struct station *self, const struct setup *setup, enum end end,
                         struct card *card)
 {
     gpu_choose(setup->gpu[end]);
     int code = 0;
     for (enum area area = 0; code == 0 && area < AREAS; area++) {
-        struct pool *pool = &self->pools[area];
-        code = pool_open(pool, setup->memory[end], area == AREA_MAIN ? setup->length : WINDOW);
-        card->areas[area] = (uintptr_t)pool->base;
+        code = area == AREA_MAIN
+                   ? open_area(self, area, setup->memory[end], setup->length, setup->grain)
+                   : open_area(self, area, setup->memory[end], WINDOW, 1);
+        card->areas[area] = (uintptr_t)self->pools[area].base;
     }
     if (code == 0)
         code = flags_open_engine(&setup->arguments, NULL, &self->engine);
@@ -75,7 +88,7 @@ static void close_station(struct station *self)
     ferry_batch_free(self->flood);
     ferry_engine_close(self->engine);
     for (enum area area = 0; area < AREAS; area++)
-        pool_close(&self->pools[area]);
+        pool_close(&self->allocations[area]);
 }
 
 static int start_flood(struct station *self, const struct setup *setup, const struct order *order)

@@ -28,6 +28,7 @@ struct setup {
     uint64_t gpu[2];
     bool forced;      /* The limits are small ones of the test's choosing. */
     uint64_t length;  /* Of the main area. */
+    uint64_t grain;   /* It starts at a multiple of this, since seams lie at such addresses. */
     uint64_t seam;    /* The offset in it at which one chunk ends, or would. */
     char no_seam[96]; /* Unless empty, why it is all one chunk. */
 };
@@ -43,7 +44,8 @@ struct span {
 struct station {
     struct ferry_engine *engine;
     struct ferry_peer *peer;
-    struct pool pools[AREAS];
+    struct pool allocations[AREAS];
+    struct pool pools[AREAS]; /* Parts of those. */
     uint64_t remote[AREAS];
     struct ferry_batch *flood;
 };

@@ -170,6 +170,13 @@ static int report_run(struct self_test *self, struct setup *setup)
 
 /* ---- What to run ---- */
 
+/* The engine cuts at multiples of the largest page, of up to 1 GiB, that the limit allows. */
+static void aim_at_seam(struct setup *setup, uint64_t limit)
+{
+    setup->grain = MIN(UINT64_C(1) << (63 - __builtin_clzll(limit)), UINT64_C(1) << 30);
+    setup->seam = roundup(WINDOW, limit / setup->grain * setup->grain);
+}
+
 static void keep_own_limits(struct setup *setup, uint64_t limit, uint64_t most_bytes)
 {
     if (limit == 0)
@@ -178,7 +185,7 @@ static void keep_own_limits(struct setup *setup, uint64_t limit, uint64_t most_b
         snprintf(setup->no_seam, sizeof(setup->no_seam), "its chunks of %s are above --size",
                  format_size(limit).text);
     else
-        setup->seam = roundup(WINDOW, limit);
+        aim_at_seam(setup, limit);
     setup->length = MAX(USUAL_LENGTH, setup->seam + 2 * (uint64_t)WINDOW);
 }
 
@@ -194,6 +201,7 @@ static int run_setup(struct self_test *self, const struct surveyed_device *devic
         .gpu = {(uint64_t)MAX(here, 0), (uint64_t)MAX(there, 0)},
         .forced = forced,
         .length = USUAL_LENGTH,
+        .grain = FORCED_SEAM,
         .seam = FORCED_SEAM,
     };
     flags_override(&setup.arguments, "transports", device->transport);

@@ -55,7 +55,7 @@ int chunk_register(const struct adapter *adapter, const struct chunk *chunk, voi
                    uint8_t *key)
 {
     int status = adapter->transport->register_chunk(adapter->device, chunk, handle, key);
-    if (status == FERRY_OK && adapter->transport->pulls) {
+    if (status == FERRY_OK && adapter->transport->pulls && key != NULL) {
         struct held_chunk *held = *handle;
         held->base = (uintptr_t)chunk->base;
         memcpy(held->key, key, adapter->device->key_bytes);

@@ -58,7 +58,9 @@ static int register_chunk(struct device *device, const struct chunk *chunk, void
                           uint8_t *key)
 {
     (void)device;
-    struct pinned *pinned = has_fault("refuses") ? NULL : calloc(1, sizeof(*pinned));
+    /* The engine's own table is smaller, and without that the device would not even open. */
+    bool refuses = has_fault("refuses") && chunk->length >= 256 << 10;
+    struct pinned *pinned = refuses ? NULL : calloc(1, sizeof(*pinned));
     if (pinned == NULL) {
         host->describe("the device is out of order");
         return FERRY_E_SYSTEM;

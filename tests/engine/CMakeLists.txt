@@ -56,7 +56,7 @@ function(engine_tests label)
             FAIL_REGULAR_EXPRESSION "Sanitizer:;runtime error:")
         # They keep both cores busy, and crawl beside much else.
         if(suite MATCHES "^(crowds|endurance)$")
-            set_tests_properties(engine.${suite}.${label} PROPERTIES PROCESSORS 3)
+            set_tests_properties(engine.${suite}.${label} PROPERTIES PROCESSORS 2 COST 100)
         elseif(suite STREQUAL huge)
             set_tests_properties(engine.huge.${label} PROPERTIES RESOURCE_LOCK gibibytes)
         endif()

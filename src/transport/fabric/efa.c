@@ -31,8 +31,7 @@ static struct page_budget *budget_of(const char *name)
     return &nics[i].budget;
 }
 
-#define FIND(name)                                                                                 \
-    __typeof__(ibv_##name) *name = (__typeof__(ibv_##name) *)dlsym(verbs, "ibv_" #name)
+#define FIND(name) __auto_type(name) = (__typeof__(ibv_##name) *)dlsym(verbs, "ibv_" #name)
 
 /* libfabric has no attribute for it. 0 if the device does not say. */
 static uint64_t ask_verbs_for_largest_region(void *verbs, const char *name)

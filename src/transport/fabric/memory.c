@@ -46,7 +46,7 @@ static int register_with_key(struct nic *nic, struct fi_mr_attr *attributes, uin
     for (int i = 0; i < KEY_ATTEMPTS && result == -FI_ENOKEY; i++) {
         uint64_t key = 0;
         if (!(domain->mr_mode & FI_MR_PROV_KEY) && getrandom(&key, sizeof(key), 0) < 0)
-            return -errno;
+            return -FI_EOTHER;
         size_t unused_bits = domain->mr_key_size == 0 ? 0 : 64 - 8 * domain->mr_key_size;
         attributes->requested_key = key >> unused_bits;
         result = fi_mr_regattr(nic->domain, attributes, flags, out);
@@ -96,7 +96,7 @@ static int register_chunk(struct nic *nic, const struct chunk *chunk, struct mem
 int memory_register(struct device *device, const struct chunk *chunk, void **handle, uint8_t *key)
 {
     struct nic *nic = nic_of(device);
-    struct memory *memory = malloc(sizeof(*memory));
+    struct memory *memory = calloc(1, sizeof(*memory));
     if (memory == NULL || !libfabric_enter()) {
         free(memory);
         return host_fail(nic->host, FERRY_E_NO_MEMORY, "out of memory, or the program exits");

@@ -119,10 +119,9 @@ static int take_completion(struct ub_rail *self, const struct ub_cr *record)
             }
             return FERRY_OK;
         }
+        /* A refusal at the other end means that it has withdrawn the key, and will say why. */
         if (record->status == UB_CR_LOC_ACCESS_ERR)
             status = FERRY_E_FAULT;
-        if (record->status == UB_CR_REM_ACCESS_ABORT_ERR)
-            status = FERRY_E_ACCESS;
         flight->work->at_fault = status != FERRY_E_UNREACHABLE;
     }
     return ub_fail(self->nic, status, "%s (completion status %u)", describe_status(record->status),
