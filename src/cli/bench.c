@@ -270,6 +270,7 @@ static int measure_peer(struct bench *bench, const char *address)
         code = open_pool(bench, engine);
     if (code == 0)
         code = measure_all(bench);
+    pool_withdraw(&bench->pool, engine);
     ferry_engine_close(engine);
     pool_close(&bench->pool);
     return code;
@@ -300,6 +301,8 @@ static int serve_parent(int link, void *context)
     char end_of_link;
     if (link_send(link, &greeting, sizeof(greeting)))
         link_receive(link, &end_of_link, 1);
+    pool_withdraw(&target.source, engine);
+    pool_withdraw(&target.sink, engine);
     ferry_engine_close(engine);
     target_close(&target);
     return 0;

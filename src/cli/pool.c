@@ -104,6 +104,12 @@ int pool_register(const struct pool *pool, struct ferry_engine *engine, const ch
         ferry_register(ferry_engine_channel(engine), pool->base, pool->length, &options));
 }
 
+void pool_withdraw(const struct pool *pool, struct ferry_engine *engine)
+{
+    if (engine != NULL && (pool->kind == POOL_PINNED || pool->kind == POOL_GPU))
+        ferry_unregister(ferry_engine_channel(engine), pool->base);
+}
+
 void pool_close(struct pool *pool)
 {
     if (pool->kind == POOL_PINNED || pool->kind == POOL_GPU)

@@ -64,6 +64,9 @@ int pool_load(const struct pool *pool, uint64_t offset, uint64_t length);
 int pool_register(const struct pool *pool, struct ferry_engine *engine, const char *name,
                   enum ferry_access access);
 
+/* Before the engine closes: has peers drop their mappings of memory that is CUDA's to free. */
+void pool_withdraw(const struct pool *pool, struct ferry_engine *engine);
+
 /* It must not be registered any more. A zeroed struct is allowed. */
 void pool_close(struct pool *pool);
 

@@ -72,6 +72,8 @@ static int run(char **words)
         else
             code = fail_system("cannot print the address");
     }
+    pool_withdraw(&target.source, engine);
+    pool_withdraw(&target.sink, engine);
     ferry_engine_close(engine);
     target_close(&target);
     return code;
