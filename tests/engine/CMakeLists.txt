@@ -63,7 +63,11 @@ function(engine_tests label)
     endforeach()
 endfunction()
 
-engine_tests(local SUITES ${conformance} addresses containers same_host
+# Under a sanitizer, once is enough for the longest.
+if(FERRY_SANITIZE)
+    set(repeated crowds endurance)
+endif()
+engine_tests(local SUITES ${conformance} addresses containers same_host ON_REQUEST ${repeated}
              ENVIRONMENT FERRY_TRANSPORTS=local)
 engine_tests(tcp SUITES ${conformance} addresses streams moves ENVIRONMENT FERRY_TRANSPORTS=tcp)
 

@@ -143,6 +143,7 @@ struct read *port_drop(struct port *port)
     if (port->read_count == 0)
         return NULL;
     host_count(port->nic, FAKE_READS_DROPPED, 1);
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not follow TAILQ_REMOVE.
     return detach(port, TAILQ_FIRST(&port->reads));
 }
 

@@ -41,6 +41,7 @@ static void make_progress(struct queue *queue)
 static void *take_context(struct queue *queue)
 {
     struct read *read = TAILQ_FIRST(&queue->completions);
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it does not follow TAILQ_REMOVE.
     void *context = (void *)(uintptr_t)read->context;
     TAILQ_REMOVE(&queue->completions, read, link);
     queue->count--;
