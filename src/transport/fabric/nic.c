@@ -34,8 +34,8 @@ static void describe_device(struct nic *nic)
     /* A read's check costs another round trip, which at 400 Gb/s this still covers. */
     device->window_bytes = 8 << 20;
     device->window_works = WINDOW_WORKS;
-    /* Connections are made by the first read, and a software target may be slow to poll. */
-    device->stall_ns = (nic->serves_by_hardware ? 1 : 3) * SECOND;
+    /* Connections are made by the first read, and a busy target may be slow to poll for that. */
+    device->stall_ns = 3 * SECOND;
 }
 
 static int open_domain(struct nic *nic)
