@@ -78,5 +78,7 @@ if(NOT FERRY_SANITIZE)
     engine_tests(fabric SLOW SUITES ${conformance} addresses:*loopback_alone
                  ON_REQUEST crowds endurance
                  ENVIRONMENT ${on_libfabric} FERRY_MAX_REGISTRATION=1MiB)
+    # The provider sizes a ring by this, and its 12 MiB would pass for a leak as they fill.
+    set_property(TEST engine.endurance.fabric APPEND PROPERTY ENVIRONMENT FI_UNIVERSE_SIZE=16)
     engine_tests(fabric SUITES huge:five* ENVIRONMENT ${on_libfabric})
 endif()
